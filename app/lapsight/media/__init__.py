@@ -1,0 +1,1 @@
+"""Bytes to upright frames, and drawing on them."""

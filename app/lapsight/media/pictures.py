@@ -1,0 +1,97 @@
+"""An uploaded picture, however it was saved, as upright 8-bit RGB."""
+
+import io
+import struct
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+
+from lapsight.arrays import Pixels
+from lapsight.errors import InputError, TooLargeError, UnsupportedMediaError
+from lapsight.media.view import View, crop_to_view
+
+FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF")
+SUFFIXES = frozenset({".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff"})
+DEFAULT_MAX_PIXELS = 50_000_000
+_SEND_INSTEAD = "Send a JPEG, PNG, WebP, BMP or TIFF picture."
+_VIDEO_SIGNATURES = (
+    (4, b"ftyp"),
+    (4, b"moov"),
+    (4, b"mdat"),
+    (0, b"\x1a\x45\xdf\xa3"),
+    (8, b"AVI "),
+    (0, b"\x30\x26\xb2\x75"),
+    (0, b"\x00\x00\x01\xba"),
+    (0, b"\x47\x40"),
+)
+_STILL_BRANDS = (b"heic", b"heix", b"mif1", b"avif")
+_QUARTER_TURNS = (5, 6, 7, 8)
+# A view can be as narrow as half its picture; decode enough for it to fill the network's input.
+_DECODE_MARGIN = (1.6, 1.2)
+
+
+@dataclass(frozen=True)
+class Picture:
+    rgb: Pixels
+    width: int
+    height: int
+    """The upright size as uploaded. `rgb` may be smaller."""
+
+    def view(self, input_size: tuple[int, int]) -> View:
+        return crop_to_view(self.rgb, input_size, (self.width, self.height))
+
+
+def decode_picture(
+    data: bytes, input_size: tuple[int, int] | None = None, max_pixels: int = DEFAULT_MAX_PIXELS
+) -> Picture:
+    """With the network's `input_size`, a JPEG is decoded no larger than the network needs."""
+    if not data:
+        raise InputError(f"The file is empty. {_SEND_INSTEAD}")
+    try:
+        with Image.open(io.BytesIO(data), formats=FORMATS) as image:
+            width, height = image.size
+            if width * height > max_pixels:
+                raise Image.DecompressionBombError
+            turned = image.getexif().get(ExifTags.Base.Orientation) in _QUARTER_TURNS
+            if input_size is not None:
+                across, down = (int(n * m) for n, m in zip(input_size, _DECODE_MARGIN, strict=True))
+                image.draft("RGB", (down, across) if turned else (across, down))
+            reduced = image.size != (width, height)
+            ImageOps.exif_transpose(image, in_place=True)
+            rgb = _to_rgb(image)
+    except Image.DecompressionBombError:
+        raise TooLargeError(
+            f"The picture has more than {max_pixels:,} pixels. Send a smaller one."
+        ) from None
+    except UnidentifiedImageError:
+        raise _unreadable(data) from None
+    except (OSError, ValueError, SyntaxError, EOFError, TypeError, struct.error):
+        raise InputError("The picture is cut short or damaged. Save or send it again.") from None
+    if not reduced:
+        return Picture(rgb, rgb.shape[1], rgb.shape[0])
+    return Picture(rgb, height, width) if turned else Picture(rgb, width, height)
+
+
+def _to_rgb(image: Image.Image) -> Pixels:
+    if image.mode == "F":
+        raise UnsupportedMediaError("The picture has floating-point pixels. Save it as 8 or 16-bit.")
+    if image.mode.startswith("I"):
+        # Pillow would clip 16-bit grey to white.
+        image = Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
+    if image.has_transparency_data:
+        # What is transparent reads as margin, whatever colour hides behind it.
+        overlay = image.convert("RGBA")
+        image = Image.new("RGB", image.size)
+        image.paste(overlay, mask=overlay)
+    return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+
+
+def _unreadable(data: bytes) -> InputError:
+    if data[8:12] in _STILL_BRANDS:
+        return UnsupportedMediaError(f"HEIC and AVIF pictures are not read. {_SEND_INSTEAD}")
+    if any(data.startswith(signature, offset) for offset, signature in _VIDEO_SIGNATURES):
+        return UnsupportedMediaError("This is a video, not a picture. Send it to /v1/videos.")
+    if data.startswith((b"\xff\xd8", b"\x89PNG", b"II*\x00", b"MM\x00*")):
+        return InputError("The picture is cut short or damaged. Save or send it again.")
+    return UnsupportedMediaError(f"This is not a picture. {_SEND_INSTEAD}")

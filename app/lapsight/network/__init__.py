@@ -1,0 +1,1 @@
+"""What is computed: the torch modules, and the bundle that stores them."""

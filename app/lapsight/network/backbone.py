@@ -1,0 +1,104 @@
+"""BEiT, ViT or DINOv2 from `transformers`, frozen, tuned, or given low-rank adapters."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+import torch
+import transformers
+from torch import Tensor, nn
+
+from lapsight.errors import BundleError
+from lapsight.network.manifest import BackboneSpec
+
+_FAMILIES = ("beit", "dinov2", "vit")
+
+
+class Tokens(NamedTuple):
+    summary: Tensor
+    """The CLS token: (batch, width)."""
+    patches: Tensor
+    """(batch, rows, columns, width), after the final norm where the backbone has one."""
+    earlier: list[Tensor]
+    """The patches of the earlier blocks that were asked for."""
+
+
+class AdaptedLinear(nn.Module):
+    """A frozen linear layer plus a trained low-rank change, which is all that a bundle stores."""
+
+    def __init__(self, base: nn.Linear, rank: int) -> None:
+        super().__init__()
+        self.base = base
+        self.down = nn.Parameter(torch.randn(rank, base.in_features) / base.in_features**0.5)
+        self.up = nn.Parameter(torch.zeros(base.out_features, rank))
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        frozen: Tensor = self.base(inputs)
+        return frozen + inputs @ self.down.T @ self.up.T
+
+    def merged(self) -> nn.Linear:
+        self.base.weight.data += self.up.data @ self.down.data
+        return self.base
+
+
+class Backbone(nn.Module):
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, spec: BackboneSpec, folder: Path) -> None:
+        super().__init__()
+        transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()
+        config = transformers.AutoConfig.from_pretrained(folder)
+        if config.model_type not in _FAMILIES:
+            raise BundleError(f"{spec.name} is a {config.model_type}; use BEiT, ViT or DINOv2.")
+        config.num_hidden_layers = spec.blocks or config.num_hidden_layers
+        # ViT's pooler reads the CLS token, which no head here uses.
+        options = {"add_pooling_layer": False} if config.model_type == "vit" else {}
+        self.model = transformers.AutoModel.from_pretrained(
+            folder, config=config, dtype=torch.float32, **options
+        )
+        self.width: int = config.hidden_size
+        self.patch_size: int = config.patch_size
+        self.model.requires_grad_(spec.tuning == "full")
+        if spec.tuning == "adapters":
+            for block in self.blocks[spec.frozen_blocks :]:
+                replace_modules(block, nn.Linear, lambda _, x: AdaptedLinear(x, spec.adapter_rank))
+        self.register_buffer("mean", 255 * torch.tensor(spec.mean), persistent=False)
+        self.register_buffer("std", 255 * torch.tensor(spec.std), persistent=False)
+
+    @property
+    def blocks(self) -> nn.ModuleList:
+        return next(m for m in self.model.modules() if isinstance(m, nn.ModuleList))
+
+    @property
+    def pooled_norm(self) -> nn.LayerNorm | None:
+        """BEiT normalises after pooling its patches; the others normalise each token."""
+        return getattr(getattr(self.model, "pooler", None), "layernorm", None)
+
+    def forward(self, pixels: Tensor, earlier_blocks: Sequence[int] = ()) -> Tokens:
+        """`pixels` are (batch, height, width, RGB), from 0 to 255."""
+        images = ((pixels.to(self.mean.dtype) - self.mean) / self.std).permute(0, 3, 1, 2)
+        config = self.model.config
+        resized = config.model_type != "dinov2" and images.shape[2:] != (config.image_size,) * 2
+        outputs = self.model(
+            images,
+            output_hidden_states=bool(earlier_blocks),
+            **({"interpolate_pos_encoding": True} if resized else {}),
+        )
+        grid = (images.shape[2] // self.patch_size, images.shape[3] // self.patch_size)
+        last = outputs.last_hidden_state
+        earlier = [outputs.hidden_states[i][:, 1:].unflatten(1, grid) for i in earlier_blocks]
+        return Tokens(last[:, 0], last[:, 1:].unflatten(1, grid), earlier)
+
+
+Old = TypeVar("Old", bound=nn.Module)
+
+
+def replace_modules(
+    root: nn.Module, kind: type[Old], replace: Callable[[str, Old], nn.Module]
+) -> None:
+    """Swap each module of one kind for what `replace` makes of its name and itself."""
+    for name, module in list(root.named_modules()):
+        if isinstance(module, kind):
+            root.set_submodule(name, replace(name, module))

@@ -1,0 +1,95 @@
+"""A bundle's `manifest.json`: everything about a model except its weights."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+FORMAT_VERSION = 1
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class BackboneSpec(Section):
+    name: str
+    """A Hugging Face repository, or a folder that `transformers` can load."""
+    revision: str | None = None
+    sha256: str = ""
+    """Of the published weights. Training fills this and the revision in."""
+    blocks: int | None = None
+    """How many of the first blocks to keep; all of them if unset."""
+    tuning: Literal["frozen", "adapters", "full"] = "frozen"
+    frozen_blocks: int = 0
+    """The first blocks that get no adapters."""
+    adapter_rank: int = 16
+    mean: tuple[float, float, float] = (0.485, 0.456, 0.406)
+    std: tuple[float, float, float] = (0.229, 0.224, 0.225)
+
+
+class ToolHeadSpec(Section):
+    kind: Literal["class_maps", "pooled"] = "class_maps"
+    boxes: bool = True
+    """Whether class maps come with a box head."""
+    earlier_blocks: list[int] = []
+    """Blocks, counted from 1, whose tokens the class maps read beside the last block's."""
+    width: int = 128
+    pooled_cells: int = 12
+    """A tool's logit is the mean of this many of its map's highest cells."""
+
+
+class PhaseModelSpec(Section):
+    variant: Literal["two_encoders", "one_encoder", "image_only"] = "two_encoders"
+    backbone: BackboneSpec | None = None
+    """The phase paper's own ViT. If unset, the phase is read off the tool backbone's tokens."""
+    width: int = 128
+    layers: int = 2
+    heads: int = 4
+    text_width: int = 768
+
+
+class AttentionSpec(Section):
+    """The steps of the tool paper's localizer."""
+
+    touch_edge: bool = False
+    """Keep only regions that reach the edge of the scope's view, as a tool's shaft does."""
+    min_area: float = 0.002
+    """Of a region, as a fraction of the view."""
+    min_peak: float = 0.7
+    """Of a region, as a fraction of its heat map's peak."""
+    nms_iou: float = 0.3
+
+
+class Thresholds(Section):
+    presence: float = 0.5
+    further_box: float = 0.4
+    """The score that a tool's second and later boxes need. A present tool always gets one."""
+    nms_iou: float = 0.3
+
+
+class Architecture(Section):
+    """The part of a manifest that a recipe chooses."""
+
+    input_size: tuple[int, int]
+    """Width and height that the scope's view is stretched to."""
+    backbone: BackboneSpec
+    tool_head: ToolHeadSpec = ToolHeadSpec()
+    phase_model: PhaseModelSpec | None = None
+    attention: AttentionSpec = AttentionSpec()
+    thresholds: Thresholds = Thresholds()
+
+
+class Manifest(Architecture):
+    format_version: int = FORMAT_VERSION
+    name: str
+    tools: list[str] = Field(min_length=1)
+    phases: list[str] = []
+    most_instances: dict[str, int] = {}
+    """The most boxes that a tool may get in one frame. A tool that is not listed has no limit."""
+    trained_on: list[str] = []
+    """Videos whose frames or labels training saw."""
+    trained_steps: int = 0
+
+    @property
+    def has_box_head(self) -> bool:
+        return self.tool_head.kind == "class_maps" and self.tool_head.boxes

@@ -1,0 +1,1 @@
+"""How the network is run: OpenVINO, CUDA and batching."""

@@ -1,0 +1,39 @@
+"""Labelled frames, whatever files they came from. Pictures stay on disk."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from lapsight.arrays import Flags, Floats, Integers
+
+
+@dataclass(frozen=True, slots=True)
+class BoxLabels:
+    xyxy: Floats
+    """(boxes, 4), in fractions of the picture."""
+    tools: Integers
+
+
+@dataclass(frozen=True, slots=True)
+class LabelledFrame:
+    path: Path
+    video: str
+    frame: int
+    phase: int | None
+    present: Flags
+    boxes: BoxLabels | None
+    """None if nobody drew this frame's boxes, which is not the same as having no tool."""
+
+
+@dataclass(frozen=True)
+class LabelledFrames:
+    tools: list[str]
+    phases: list[str]
+    frames: list[LabelledFrame]
+
+    @property
+    def videos(self) -> list[str]:
+        return sorted({frame.video for frame in self.frames})
+
+    def only(self, videos: Collection[str]) -> "LabelledFrames":
+        return replace(self, frames=[frame for frame in self.frames if frame.video in videos])
