@@ -107,7 +107,7 @@ def _rate_factor(stage: Stage, step: int, steps: int) -> float:
         return (step + 1) / stage.warmup_steps
     done = (step - stage.warmup_steps) / (steps - stage.warmup_steps)
     factors = {"cosine": (1 + math.cos(math.pi * done)) / 2, "linear": 1 - done, "constant": 1}
-    return factors[stage.schedule]
+    return stage.final_rate + (1 - stage.final_rate) * factors[stage.schedule]
 
 
 def _class_weights(data: LabelledFrames, stage: Stage) -> Tensor:

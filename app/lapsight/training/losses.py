@@ -68,7 +68,7 @@ def box_losses(outputs: ToolOutputs, batch: Example) -> dict[str, Tensor]:
     focus = (logits.sigmoid() - quality).square()
     score_losses = focus * cross_entropy_of_flags(logits, quality, reduction="none") * known
     scores = score_losses.sum() / quality.sum().clamp(min=len(quality))
-    return {"class maps": maps, "box scores": scores, "box shapes": 3 * shapes}
+    return {"class maps": 0.5 * maps, "box scores": scores, "box shapes": 3 * shapes}
 
 
 def _overlap(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:

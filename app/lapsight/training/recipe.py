@@ -30,6 +30,8 @@ class Stage(Section):
     weight_decay: float = 0
     warmup_steps: int = 0
     schedule: Literal["cosine", "linear", "constant"] = "cosine"
+    final_rate: float = 0
+    """The fraction of each learning rate that the schedule ends at."""
     max_gradient_norm: PositiveFloat | None = None
     class_weights: bool = False
     """Weigh each tool's loss by N / (K * n_k), as the tool paper does."""
@@ -37,6 +39,8 @@ class Stage(Section):
     augment: bool = False
     balance: bool = False
     """Draw frames of short operations and of rare tools more often."""
+    hold_out: list[str] = []
+    """Videos that this stage leaves out, so that probabilities can be calibrated on them."""
 
 
 class Recipe(Section):
