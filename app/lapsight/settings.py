@@ -3,22 +3,36 @@
 from pathlib import Path
 from typing import Literal
 
-from platformdirs import user_cache_path
-from pydantic import Field, PositiveInt
+from platformdirs import user_cache_path, user_data_path
+from pydantic import Field, PositiveFloat, PositiveInt, SecretStr
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 
 class Settings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="LAPSIGHT_", env_ignore_empty=True)
+    model_config = SettingsConfigDict(
+        env_prefix="LAPSIGHT_", env_ignore_empty=True, hide_input_in_errors=True
+    )
 
     model: Path | None = None
     device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
     cpu_precision: Literal["int8", "float32"] = "int8"
+    threads: PositiveInt | None = None
     cache_dir: Path = Field(default_factory=lambda: user_cache_path("lapsight"))
 
     host: str = "127.0.0.1"
     port: int = Field(8000, ge=0, le=65535)
+    api_keys: SecretStr | None = None
+
+    data_dir: Path = Field(default_factory=lambda: user_data_path("lapsight"))
+    database_url: SecretStr | None = None
+    storage_url: str | None = None
+    retention_days: PositiveFloat | None = None
 
     max_picture_bytes: PositiveInt = 128 * 2**20
     max_pixels: PositiveInt = 50_000_000
     max_waiting_frames: PositiveInt = 64
+    max_video_bytes: PositiveInt = 32 * 2**30
+    max_video_seconds: PositiveFloat = 12 * 3600
+    max_queued_jobs: PositiveInt = 1000
+    max_streams: PositiveInt = 8
+    upload_stall_seconds: PositiveFloat = 60

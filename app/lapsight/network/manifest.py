@@ -4,6 +4,8 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from lapsight.network.phase_statistics import PhaseStatistics
+
 FORMAT_VERSION = 1
 
 
@@ -86,6 +88,7 @@ class Manifest(Architecture):
     phases: list[str] = []
     most_instances: dict[str, int] = {}
     """The most boxes that a tool may get in one frame. A tool that is not listed has no limit."""
+    phase_statistics: PhaseStatistics | None = None
     trained_on: list[str] = []
     """Videos whose frames or labels training saw."""
     trained_steps: int = 0
