@@ -1,9 +1,10 @@
 """The result types that the API, CLI, client and exports share."""
 
+import operator
 from datetime import datetime
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
 Localizer = Literal["trained", "attention"]
 HeatmapForm = Literal["grid", "png", "none"]
@@ -42,6 +43,11 @@ class Box(BaseModel):
     score: float
     xyxy: tuple[float, float, float, float] = Field(
         description="Left, top, right and bottom, in pixels of the upright picture."
+    )
+    track: int | None = Field(
+        default=None,
+        exclude_if=_is_none,
+        description="In videos and streams, a number that stays with one instrument.",
     )
 
 
@@ -88,25 +94,97 @@ class FrameResult(BaseModel):
     timings_ms: Timings
 
 
+class Colours(BaseModel):
+    """`#rrggbb` by class name, as drawn on pictures and overlays."""
+
+    tools: dict[str, str]
+    phases: dict[str, str]
+
+
+class FrameLine(FrameResult):
+    """An analysed frame of a video. Its phase is the timeline's, and its boxes have tracks."""
+
+    time_s: float = Field(description="From the recording's first frame.")
+    heatmaps: list[Heatmap] = Field(
+        default=[], exclude_if=operator.not_, description="Only if they were asked for."
+    )
+
+
+class StreamResult(FrameResult):
+    """A frame of a live stream. Its phase and tracks come from earlier frames and this one."""
+
+    time_s: float = Field(description="From the stream's first frame.")
+    frame: int = Field(description="Which message this answers, counted from 0.")
+    dropped: int = Field(description="How many stale frames have been skipped so far.")
+
+
+class PhaseCorrection(BaseModel):
+    """A reviewer's word that this stretch belongs to this phase."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    name: str = Field(max_length=200)
+    start_s: float = Field(ge=0)
+    end_s: float = Field(gt=0)
+
+
+class Corrections(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    phases: list[PhaseCorrection] = Field(
+        default=[],
+        max_length=1000,
+        description="Laid over the model's timeline in order, so that the later one wins.",
+    )
+
+
 class PhaseSegment(BaseModel):
     name: str
     start_s: float
     end_s: float
-    confidence: float
+    confidence: float = Field(description="The model's mean probability for this phase here.")
+    corrected: bool = Field(default=False, description="Whether a reviewer changed any of it.")
+
+
+class Reference(BaseModel):
+    """A duration set among those of the operations that the bundle learnt from."""
+
+    percentile: float = Field(description="The share that were shorter, from 0 to 100.")
+    median_s: float
+    durations_s: list[float] = Field(description="One for each operation, shortest first.")
+
+
+class PhaseTotal(BaseModel):
+    name: str
+    seconds: float
+    idle_s: float
+    partial: bool = Field(description="Whether the recording seems to start or end within it.")
+    reference: Reference | None = Field(
+        description="Null if the phase is absent or partial, or the bundle has no durations."
+    )
 
 
 class ToolUse(BaseModel):
     name: str
     seconds: float
     intervals: list[Interval]
+    seconds_by_phase: dict[str, float]
 
 
 class Report(BaseModel):
     duration_s: float
-    phases: list[PhaseSegment]
-    tools: list[ToolUse]
+    phases: list[PhaseSegment] = Field(description="From start to end, with corrections applied.")
+    tools: list[ToolUse] = Field(description="Every class, in the bundle's order.")
     out_of_body: list[Interval]
     gaps: list[Interval] = Field(description="Damaged stretches that could not be decoded.")
+    idle: list[Interval] = Field(description="Inside the body with no tool in use.")
+    idle_s: float
+    phase_totals: list[PhaseTotal] = Field(description="Every class, in the bundle's order.")
+    reference: Reference | None = Field(
+        description="For `duration_s`. Null unless the recording seems to be a whole operation."
+    )
+    model_phases: list[PhaseSegment] = Field(description="The timeline without corrections.")
+    colours: Colours
 
 
 class Job(BaseModel):
@@ -131,6 +209,7 @@ class ModelInfo(BaseModel):
     input_size: tuple[int, int] = Field(description="Width and height.")
     tools: list[str]
     phases: list[str]
+    colours: Colours
     localizers: list[Localizer]
     threshold: float
     trained_on: list[str]
