@@ -1,0 +1,61 @@
+"""The service, put together."""
+
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, asynccontextmanager
+from importlib.metadata import version
+
+from fastapi import FastAPI
+
+from lapsight.analysis.analyzer import Analyzer
+from lapsight.api import frames, session, status
+from lapsight.api.access import AccessMiddleware
+from lapsight.api.intake import Intake
+from lapsight.api.keys import Keys
+from lapsight.api.observation import ObservationMiddleware
+from lapsight.api.openapi import DocumentedApp
+from lapsight.api.problems import answer_errors_with_problems
+from lapsight.metrics import create_registry
+from lapsight.settings import Settings
+
+DESCRIPTION = """Tools, heat maps, boxes and surgical phase from laparoscopic pictures and video.
+For research and review; not a medical device.
+
+`WS /v1/stream` takes a picture in each binary message and answers with its result.
+"""
+
+
+def create_app(settings: Settings, analyzer: Analyzer | None = None) -> FastAPI:
+    """Loads and warms the model, unless given an `analyzer`, which stays the caller's to close."""
+    keys = Keys(settings.api_keys)
+    resources = ExitStack()
+    analyzer = analyzer or resources.enter_context(Analyzer(settings=settings))
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        with resources:
+            yield
+
+    app = DocumentedApp(
+        title="Lapsight",
+        version=version("lapsight"),
+        description=DESCRIPTION,
+        lifespan=lifespan,
+        docs_url=None,
+        redoc_url=None,
+        generate_unique_id_function=lambda route: route.name,
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+    )
+    app.state.settings = settings
+    app.state.keys = keys
+    app.state.analyzer = analyzer
+    app.state.registry = registry = create_registry(analyzer)
+    app.state.intake = Intake(settings)
+
+    # Routes are tried in order, so the busiest comes first.
+    for module in (frames, status, session):
+        app.include_router(module.router)
+    app.serve_swagger_ui()
+    answer_errors_with_problems(app)
+    app.add_middleware(AccessMiddleware, keys=keys)
+    app.add_middleware(ObservationMiddleware, registry=registry)
+    return app

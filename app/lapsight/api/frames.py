@@ -1,0 +1,63 @@
+"""One picture in, its result out. This is the hot path: it stays on the event loop until the
+analyzer takes over, and serialises once."""
+
+import asyncio
+import re
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+
+from lapsight.analysis.analyzer import Analyzer
+from lapsight.api.bodies import upload_body
+from lapsight.api.examples import FRAME_RESULT
+from lapsight.api.intake import Intake
+from lapsight.api.problems import problems
+from lapsight.results import FrameOptions, FrameResult
+
+router = APIRouter(tags=["frames"])
+
+_MEDIA_RANGE = re.compile(r"([\w*]+/[\w*.+-]+)(?:[^,]*?;\s*q=([01](?:\.[0-9]*)?))?")
+_ANSWERS = {
+    "description": "The result; with `Accept: image/jpeg`, the picture with the result drawn on.",
+    "content": {
+        "application/json": {"example": FRAME_RESULT},
+        "image/jpeg": {"schema": {"type": "string", "format": "binary"}},
+    },
+}
+
+
+@router.post(
+    "/v1/frames/analyze",
+    summary="Find the tools, heat maps, boxes and phase in a picture",
+    response_model=FrameResult,
+    responses={200: _ANSWERS, **problems(400, 408, 413, 415, 422, 503)},
+    openapi_extra=upload_body("A JPEG, PNG, WebP, BMP, TIFF or DICOM picture."),
+)
+async def analyze_frame(request: Request, options: Annotated[FrameOptions, Query()]) -> Response:
+    analyzer: Analyzer = request.app.state.analyzer
+    intake: Intake = request.app.state.intake
+    wants_picture = prefers_jpeg(request.headers.get("accept", ""))
+    if wants_picture and options.heatmaps == "png":
+        options = options.model_copy(update={"heatmaps": "grid"})
+    async with intake.picture_of(request) as picture:
+        result = await asyncio.wrap_future(analyzer.submit(picture, options))
+        if wants_picture:
+            return Response(await intake.draw(picture, result), media_type="image/jpeg")
+    return Response(result.model_dump_json(), media_type="application/json")
+
+
+def prefers_jpeg(accept: str) -> bool:
+    """By weight, then by how exactly each is named, then by order. JSON wins a tie."""
+    accept = accept.lower()
+    if "image/" not in accept:
+        return False
+    ranges = {
+        name: (float(weight or 1), -name.count("*"), -place)
+        for place, (name, weight) in enumerate(_MEDIA_RANGE.findall(accept))
+    }
+
+    def rank(*names: str) -> tuple[float, ...]:
+        return next((ranges[name] for name in names if name in ranges), (0.0,))
+
+    jpeg = rank("image/jpeg", "image/*", "*/*")
+    return jpeg[0] > 0 and jpeg > rank("application/json", "application/*", "*/*")

@@ -1,0 +1,73 @@
+"""The app on a socket, under uvicorn."""
+
+import logging
+import socket
+
+import uvicorn
+from fastapi import FastAPI
+
+from lapsight.api.access import is_loopback
+from lapsight.api.keys import Keys
+from lapsight.errors import InputError
+from lapsight.settings import Settings
+
+log = logging.getLogger(__name__)
+
+# Longer than the idle time of common proxies and clients, so that it is they who hang up, and
+# no request meets a closing connection.
+_KEEP_ALIVE_SECONDS = 75
+
+
+def bind(settings: Settings) -> socket.socket:
+    """Takes the port before the model loads, so that a mistake shows at once."""
+    host, port = settings.host, settings.port
+    if not Keys(settings.api_keys).required and not is_loopback(host):
+        raise InputError(
+            f"On {host}, other machines could read every video, so a key is needed. Make one with "
+            "`export LAPSIGHT_API_KEYS=$(lapsight key NAME)`, or serve on 127.0.0.1."
+        )
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    listener = socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP)
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    try:
+        listener.bind((host.strip("[]"), port))
+    except OSError as error:
+        listener.close()
+        raise InputError(
+            f"Can't serve on {host}, port {port}: {error.strerror}. "
+            "Choose another with --host or --port."
+        ) from None
+    return listener
+
+
+class Server(uvicorn.Server):
+    def __init__(self, app: FastAPI) -> None:
+        settings: Settings = app.state.settings
+        self._app = app
+        super().__init__(
+            uvicorn.Config(
+                app,
+                lifespan="off",
+                log_config=None,
+                access_log=False,
+                server_header=False,
+                timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+                timeout_graceful_shutdown=settings.drain_seconds,
+                ssl_certfile=settings.tls_certificate,
+                ssl_keyfile=settings.tls_key,
+                ws_max_size=settings.max_picture_bytes,
+                ws_per_message_deflate=False,
+            )
+        )
+
+    async def serve(self, sockets: list[socket.socket] | None = None) -> None:
+        # Entered here, since uvicorn would turn a failure to start into a bare traceback.
+        async with self._app.router.lifespan_context(self._app):
+            await super().serve(sockets)
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        for listener in sockets or ():
+            host, port = listener.getsockname()[:2]
+            address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+            log.info("ready at %s://%s", "https" if self.config.ssl else "http", address)
