@@ -22,11 +22,20 @@ class Settings(BaseSettings):
     host: str = "127.0.0.1"
     port: int = Field(8000, ge=0, le=65535)
     api_keys: SecretStr | None = None
+    tls_certificate: Path | None = None
+    tls_key: Path | None = None
+    drain_seconds: PositiveInt = 20
 
     data_dir: Path = Field(default_factory=lambda: user_data_path("lapsight"))
     database_url: SecretStr | None = None
     storage_url: str | None = None
     retention_days: PositiveFloat | None = None
+
+    run_jobs: bool = True
+    jobs_at_once: PositiveInt = 1
+    chunk_frames: PositiveInt = 120
+    takeover_seconds: PositiveFloat = 45
+    metrics_port: int = Field(8001, ge=0, le=65535)
 
     max_picture_bytes: PositiveInt = 128 * 2**20
     max_pixels: PositiveInt = 50_000_000
