@@ -35,7 +35,7 @@ def read_header(file: BinaryIO) -> Dataset:
     # A deflated file would have to be inflated whole before its size could be checked.
     if not syntax.is_transfer_syntax or syntax == DeflatedExplicitVRLittleEndian:
         raise UnsupportedMediaError(
-            "This DICOM file is deflated, or in a private format. Export it uncompressed or as JPEG."
+            "This DICOM file is deflated or in a private format. Export it uncompressed."
         )
     reached_pixels = False
 
