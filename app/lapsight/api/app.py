@@ -7,7 +7,7 @@ from importlib.metadata import version
 from fastapi import FastAPI
 
 from lapsight.analysis.analyzer import Analyzer
-from lapsight.api import frames, session, status
+from lapsight.api import frames, page, session, status, stream
 from lapsight.api.access import AccessMiddleware
 from lapsight.api.intake import Intake
 from lapsight.api.keys import Keys
@@ -50,9 +50,10 @@ def create_app(settings: Settings, analyzer: Analyzer | None = None) -> FastAPI:
     app.state.analyzer = analyzer
     app.state.registry = registry = create_registry(analyzer)
     app.state.intake = Intake(settings)
+    app.state.streams = stream.Streams(settings, registry)
 
     # Routes are tried in order, so the busiest comes first.
-    for module in (frames, status, session):
+    for module in (frames, status, session, stream, page):
         app.include_router(module.router)
     app.serve_swagger_ui()
     answer_errors_with_problems(app)

@@ -1,0 +1,41 @@
+// Numbers and class names as people read them.
+
+/** 1:05:09, or 5:09. */
+export function clock(seconds) {
+  const whole = Math.floor(seconds);
+  const two = (n) => String(n).padStart(2, "0");
+  const [hours, minutes] = [Math.floor(whole / 3600), Math.floor(whole / 60) % 60];
+  return `${hours ? `${hours}:${two(minutes)}` : minutes}:${two(whole % 60)}`;
+}
+
+/** 1 h 5 min, 5 min 9 s, or 9 s. */
+export function span(seconds) {
+  const whole = Math.round(seconds);
+  if (whole < 60) return `${whole} s`;
+  const [large, small, units] =
+    whole < 3600
+      ? [Math.floor(whole / 60), whole % 60, ["min", "s"]]
+      : [Math.floor(whole / 3600), Math.floor(whole / 60) % 60, ["h", "min"]];
+  return `${large} ${units[0]}${small ? ` ${small} ${units[1]}` : ""}`;
+}
+
+export const percent = (fraction) => `${Math.round(fraction * 100)}%`;
+
+/** A CSS length. */
+export const share = (part, whole) => `${whole ? (100 * part) / whole : 0}%`;
+
+/** CalotTriangleDissection reads as "Calot triangle dissection". */
+export const words = (name) =>
+  name.replace(/(?<=[a-z])[A-Z](?=[a-z])/g, (letter) => ` ${letter.toLowerCase()}`);
+
+export const moment = (timestamp) =>
+  new Date(timestamp).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
+
+/** Round times from 0 to `seconds`, at most `most` steps of them. */
+export function ticks(seconds, most) {
+  const steps = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200];
+  const step = steps.find((step) => seconds / step <= most) ?? seconds / most;
+  return Array.from({ length: Math.floor(seconds / step) + 1 }, (_, index) => index * step);
+}
+
+export const clamp = (value, low, high) => Math.min(Math.max(value, low), high);

@@ -1,0 +1,99 @@
+// The timeline's band of phases, with handles on its boundaries while they are being corrected.
+
+import { inkOn } from "./colours.js";
+import { el, fill } from "./dom.js";
+import { clock, share, words } from "./format.js";
+import { moveBoundary } from "./segments.js";
+
+const DRAG_FROM_PX = 3;
+
+export function segmentButtons({ colours, corrections, playhead }, segments) {
+  const duration = corrections.report.duration_s;
+  return segments.map(({ name, start_s, end_s }) => {
+    const colour = colours.phases[name];
+    const style = {
+      left: share(start_s, duration),
+      width: share(end_s - start_s, duration),
+      "--colour": colour,
+      color: inkOn(colour),
+    };
+    const title = `${words(name)}, ${clock(start_s)} to ${clock(end_s)}`;
+    // The list of phases offers the same jumps to the keyboard.
+    const attributes = { style, title, "aria-label": title, tabindex: -1 };
+    const onclick = () => playhead.seek(start_s);
+    return el("button.segment", { ...attributes, onclick }, el("span", {}, words(name)));
+  });
+}
+
+export function ribbon(parts) {
+  const { corrections, playhead } = parts;
+  const duration = corrections.report.duration_s;
+  const [band, handles] = [el("div.band"), el("div")];
+  const element = el("div.lane.ribbon", {}, band, handles);
+  let dragging = false;
+
+  function render() {
+    // A save that ends mid-drag must not take the handle from under the pointer.
+    if (dragging) return;
+    const { segments, editing } = corrections;
+    fill(band, segmentButtons(parts, segments));
+    fill(handles, editing && segments.map((_, index) => index > 0 && handle(segments, index)));
+  }
+
+  function handle(segments, index) {
+    const [before, after] = [segments[index - 1], segments[index]];
+    const grip = el("div.handle", {
+      role: "slider",
+      tabindex: 0,
+      "data-key": `boundary-${index}`,
+      "aria-label": `Start of ${words(after.name)}`,
+      "aria-valuemin": before.start_s,
+      "aria-valuemax": after.end_s,
+      "aria-valuenow": after.start_s,
+      "aria-valuetext": clock(after.start_s),
+      style: { left: share(after.start_s, duration) },
+    });
+    let [moved, grabbedAt] = [segments, null];
+
+    /** The player follows, so that the reviewer sees the frame at the boundary. */
+    function preview(time) {
+      moved = moveBoundary(segments, index, time);
+      grip.style.left = share(moved[index].start_s, duration);
+      fill(band, segmentButtons(parts, moved));
+      playhead.seek(moved[index].start_s);
+    }
+
+    function finish(keep) {
+      [dragging, grabbedAt] = [false, null];
+      if (keep && moved[index].start_s !== after.start_s) corrections.apply(moved);
+      else render();
+    }
+
+    grip.addEventListener("pointerdown", (event) => {
+      if (event.button !== 0) return;
+      grip.setPointerCapture(event.pointerId);
+      [dragging, grabbedAt] = [true, event.clientX];
+      playhead.seek(after.start_s);
+    });
+    grip.addEventListener("pointermove", ({ clientX }) => {
+      if (grabbedAt === null) return;
+      const pixels = clientX - grabbedAt;
+      if (moved === segments && Math.abs(pixels) < DRAG_FROM_PX) return;
+      preview(after.start_s + (pixels / element.clientWidth) * duration);
+    });
+    grip.addEventListener("pointerup", () => finish(true));
+    grip.addEventListener("pointercancel", () => finish(false));
+    grip.addEventListener("keydown", (event) => {
+      const direction = { ArrowLeft: -1, ArrowDown: -1, ArrowRight: 1, ArrowUp: 1 }[event.key];
+      if (!direction) return;
+      event.preventDefault();
+      preview(after.start_s + direction * (event.shiftKey ? 10 : 1));
+      finish(true);
+    });
+    return grip;
+  }
+
+  corrections.addEventListener("change", render);
+  render();
+  return element;
+}
