@@ -7,6 +7,7 @@ from contextlib import aclosing, asynccontextmanager
 from anyio import CapacityLimiter, to_thread
 from fastapi import Request
 from PIL import Image
+from prometheus_client import CollectorRegistry, Gauge
 
 from lapsight.api.bodies import NewFile, declared_length, uploaded_pieces
 from lapsight.errors import InputError, OverloadedError
@@ -25,13 +26,16 @@ class Intake:
     place only once complete. Stalled clients therefore keep nobody out.
     """
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, registry: CollectorRegistry) -> None:
         self._settings = settings
         self._budget = max(2 * settings.max_picture_bytes, _LEAST_BUDGET)
         self._bytes = 0
         self._pictures = 0
         # Drawing needs the picture at full size, which can be a thousand times its file.
         self._drawing = CapacityLimiter(1)
+        Gauge(
+            "lapsight_picture_bytes", "Bytes of uploaded pictures in memory.", registry=registry
+        ).set_function(lambda: self._bytes)
 
     @asynccontextmanager
     async def picture_of(self, request: Request) -> AsyncIterator[bytes]:
