@@ -203,6 +203,13 @@ class JobPage(BaseModel):
     next_cursor: str | None = Field(description="Pass it as `cursor` for the next page.")
 
 
+class ExportProgress(BaseModel):
+    """An export that is still being made."""
+
+    status: Literal["queued", "running"]
+    progress: float = Field(description="From 0 to 1.")
+
+
 class ModelInfo(BaseModel):
     model: str
     backbone: str

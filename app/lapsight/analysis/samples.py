@@ -47,7 +47,7 @@ class Samples:
 
     @classmethod
     def collect(cls, results: Iterable[tuple[float, FrameResult]], manifest: Manifest) -> "Samples":
-        """Gather (time, result) pairs. Results need their heat maps as grids."""
+        """Gather (time, result) pairs. For an overlay, they need their heat maps as grids."""
         rows: dict[str, list[Any]] = {field.name: [] for field in fields(cls)}
         for time_s, result in results:
             for name, values in _rows_of(time_s, result, manifest).items():
@@ -94,6 +94,11 @@ class Samples:
         return np.split(self.heatmaps, self.present.sum(1).cumsum())[:-1]
 
 
+def rounded(values: NDArray[Any], decimals: int) -> list[Any]:
+    """Nested lists of floats that print short, which rounded single precision would not."""
+    return list(values.astype(np.float64).round(decimals).tolist())
+
+
 def pack_arrays(arrays: Mapping[str, NDArray[Any]], header: Mapping[str, Any]) -> bytes:
     """An `.npz` file with a JSON header, and nothing pickled."""
     text = json.dumps({"format_version": FORMAT_VERSION, **header}).encode()
@@ -138,6 +143,6 @@ def _rows_of(time_s: float, result: FrameResult, manifest: Manifest) -> dict[str
                 cv2.resize(np.array(grids[tool.name], np.float32), HEATMAP_SIZE), alpha=255
             )
             for tool in result.tools
-            if tool.present
+            if tool.name in grids
         ],
     }

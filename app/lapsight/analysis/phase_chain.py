@@ -1,0 +1,79 @@
+"""A hidden Markov model of an operation, whose states pair a part of a phase with a set of tools.
+
+Tools stay in view for many seconds and change at the turn of a phase. With them in the state, a
+clipper that appears is strong evidence, and a hook that stays is not counted afresh each second.
+"""
+
+import numpy as np
+
+from lapsight.arrays import Floats
+from lapsight.network.manifest import Manifest
+from lapsight.network.phase_statistics import ChainState
+
+# A frame's errors last for many seconds, so each second counts as a fraction of an observation.
+_PHASE_WEIGHT = 0.2
+_TOOL_WEIGHT = 0.7
+# No single frame may rule a phase or a tool out.
+_PHASE_FLOOR = 0.02
+_TOOL_FLOOR = 0.03
+_RARE_TOOLS_LOG_LIKELIHOOD = -2.0
+# The chance each second of going anywhere at all: phases are skipped and recordings are edited.
+_JUMP_RATE = 1e-6
+_UNLEARNT_PHASE_S = 300
+
+
+class PhaseChain:
+    def __init__(self, manifest: Manifest) -> None:
+        states = _states_of(manifest)
+        self.phase_of_state = np.array(
+            [[state.phase == name for name in manifest.phases] for state in states], np.float32
+        )
+        self._share = _normalised([state.share for state in states])
+        self._first = _normalised([state.first + 1e-9 * state.share for state in states])
+        self._last = _normalised([state.last + 1e-9 * state.share for state in states])
+
+        steps = np.zeros((len(states), len(states)), np.float32)
+        for row, state in zip(steps, states, strict=True):
+            row[list(state.next)] = _normalised(list(state.next.values()))
+        phase_share = self.phase_of_state @ (self._share @ self.phase_of_state)
+        self.transitions = steps + _JUMP_RATE * _normalised(self._share / phase_share)
+
+        in_view = np.array(
+            [[name in (state.tools or ()) for state in states] for name in manifest.tools]
+        )
+        is_common = np.array([state.tools is not None for state in states])
+        self._tool_weights = np.float32(_TOOL_WEIGHT) * (np.vstack([in_view, ~in_view]) & is_common)
+        self._rare_tools = np.float32(_TOOL_WEIGHT * _RARE_TOOLS_LOG_LIKELIHOOD) * ~is_common
+
+    def opening(self, from_the_start: float) -> Floats:
+        """The belief before any frame, given the chance that the recording has the start."""
+        return from_the_start * self._first + (1 - from_the_start) * self._share
+
+    def closing(self, to_the_end: float) -> Floats:
+        """How well each state fits the recording's stopping there."""
+        return to_the_end * self._last / self._share + np.float32(1 - to_the_end)
+
+    def likelihood(self, tools: Floats, phases: Floats, seconds: Floats | float) -> Floats:
+        """Of each state, for mean probabilities that stand for `seconds` of the recording."""
+        either = np.log(np.concatenate([tools, 1 - tools], axis=-1) + _TOOL_FLOOR)
+        by_phase = np.log(phases + _PHASE_FLOOR) * (_PHASE_WEIGHT * seconds)
+        scores = either @ self._tool_weights + self._rare_tools + by_phase @ self.phase_of_state.T
+        return np.asarray(np.exp(scores - scores.max(axis=-1, keepdims=True)), np.float32)
+
+
+def _states_of(manifest: Manifest) -> list[ChainState]:
+    """A phase that no label sequence showed is taken to last a while and lead anywhere."""
+    states = list(manifest.phase_statistics.states) if manifest.phase_statistics else []
+    learnt = {state.phase for state in states}
+    unlearnt = [name for name in manifest.phases if name not in learnt]
+    count = len(states) + len(unlearnt)
+    for name in unlearnt:
+        onward = dict.fromkeys(range(count), 1 / count) | {len(states): _UNLEARNT_PHASE_S}
+        share = 1 / len(manifest.phases)
+        states.append(ChainState(phase=name, tools=None, share=share, first=0, last=0, next=onward))
+    return states
+
+
+def _normalised(weights: Floats | list[float]) -> Floats:
+    array = np.array(weights, np.float32)
+    return np.asarray(array / array.sum())

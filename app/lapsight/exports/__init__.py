@@ -1,0 +1,48 @@
+"""The files that can be made from an analysed recording, by name."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from types import MappingProxyType
+
+from lapsight.analysis.operation import Operation
+from lapsight.exports import chapters, cholec80, coco, cvat, dataset, frames_csv, mot, overlay
+from lapsight.exports.source import Source
+
+
+@dataclass(frozen=True)
+class Export:
+    media_type: str
+    write: Callable[[Source, Path], None]
+    slow: bool = False
+    """Whether it decodes the video."""
+    follows_corrections: bool = True
+
+
+def _text(pieces: Callable[[Operation], Iterable[str]]) -> Callable[[Source, Path], None]:
+    def write(source: Source, path: Path) -> None:
+        # Asked for first, so that a refusal leaves no empty file.
+        text = pieces(source.operation)
+        with path.open("w", encoding="utf-8", newline="") as file:
+            file.writelines(text)
+
+    return write
+
+
+_PLAIN = "text/plain; charset=utf-8"
+EXPORTS: Mapping[str, Export] = MappingProxyType(
+    {
+        "phase.txt": Export(_PLAIN, _text(cholec80.phase_file)),
+        "tool.txt": Export(_PLAIN, _text(cholec80.tool_file), follows_corrections=False),
+        "frames.csv": Export("text/csv; charset=utf-8", _text(frames_csv.frame_table)),
+        "chapters.vtt": Export("text/vtt; charset=utf-8", _text(chapters.chapter_file)),
+        "coco.json": Export("application/json", _text(coco.coco_file)),
+        "cvat.xml": Export("application/xml", _text(cvat.cvat_file)),
+        "mot.txt": Export(_PLAIN, _text(mot.mot_file), follows_corrections=False),
+        "dataset.zip": Export("application/zip", dataset.write_dataset, slow=True),
+        "overlay.mp4": Export("video/mp4", overlay.write_overlay, slow=True),
+        "playback.mp4": Export(
+            "video/mp4", overlay.write_playback, slow=True, follows_corrections=False
+        ),
+    }
+)
