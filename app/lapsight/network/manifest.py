@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from lapsight.network.phase_statistics import PhaseStatistics
 
 FORMAT_VERSION = 1
+PhaseVariant = Literal["two_encoders", "one_encoder", "image_only"]
 
 
 class Section(BaseModel):
@@ -41,7 +42,7 @@ class ToolHeadSpec(Section):
 
 
 class PhaseModelSpec(Section):
-    variant: Literal["two_encoders", "one_encoder", "image_only"] = "two_encoders"
+    variant: PhaseVariant = "two_encoders"
     backbone: BackboneSpec | None = None
     """The phase paper's own ViT. If unset, the phase is read off the tool backbone's tokens."""
     width: int = 128
@@ -80,6 +81,10 @@ class Architecture(Section):
     attention: AttentionSpec = AttentionSpec()
     thresholds: Thresholds = Thresholds()
 
+    @property
+    def has_box_head(self) -> bool:
+        return self.tool_head.kind == "class_maps" and self.tool_head.boxes
+
 
 class Manifest(Architecture):
     format_version: int = FORMAT_VERSION
@@ -92,7 +97,3 @@ class Manifest(Architecture):
     trained_on: list[str] = []
     """Videos whose frames or labels training saw."""
     trained_steps: int = 0
-
-    @property
-    def has_box_head(self) -> bool:
-        return self.tool_head.kind == "class_maps" and self.tool_head.boxes

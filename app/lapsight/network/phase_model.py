@@ -26,7 +26,7 @@ class PhaseOutputs(NamedTuple):
 def summarise(tokens: Tokens) -> Tensor:
     """The CLS token and the mean patch of each quarter of the view: (batch, 5, width)."""
     regions = nn.functional.adaptive_avg_pool2d(tokens.patches.permute(0, 3, 1, 2), _REGIONS)
-    return torch.cat([tokens.summary[:, None], regions.flatten(2).mT], dim=1)
+    return torch.cat([tokens.summary[:, None], regions.flatten(2).transpose(1, 2)], dim=1)
 
 
 class Encoder(nn.Module):

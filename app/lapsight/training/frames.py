@@ -19,6 +19,7 @@ class LabelledFrame:
     path: Path
     video: str
     frame: int
+    """Counted at 25 a second, as Cholec80 does."""
     phase: int | None
     present: Flags
     boxes: BoxLabels | None
@@ -37,3 +38,10 @@ class LabelledFrames:
 
     def only(self, videos: Collection[str]) -> "LabelledFrames":
         return replace(self, frames=[frame for frame in self.frames if frame.video in videos])
+
+    def by_video(self) -> dict[str, list[LabelledFrame]]:
+        """Each in order of time."""
+        videos: dict[str, list[LabelledFrame]] = {video: [] for video in self.videos}
+        for frame in sorted(self.frames, key=lambda frame: frame.frame):
+            videos[frame.video].append(frame)
+        return videos

@@ -15,6 +15,8 @@ from lapsight.training.tables import Column, parse_flag, read_table
 
 FRAME_RATE = 25
 """Frame numbers in every label file count this many to the second."""
+SLACK_SECONDS = 2
+"""A video, its phase file and its tool file may end this far apart."""
 Values = TypeVar("Values", Integers, Floats)
 
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy_of_flags
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import cross_entropy, softplus
 
 from lapsight.network.tool_heads import ToolOutputs, cell_centres
 from lapsight.training.examples import NO_LABEL, Example
@@ -15,6 +15,11 @@ def presence_loss(logits: Tensor, present: Tensor, class_weights: Tensor) -> Ten
     """Weighted binary cross-entropy, summed over tools."""
     losses = cross_entropy_of_flags(logits, present.clamp(min=0), reduction="none")
     return (losses * class_weights * (present != NO_LABEL)).sum(1).mean()
+
+
+def absence_loss(class_maps: Tensor, present: Tensor) -> Tensor:
+    """An absent tool is absent from every cell. The maps are (batch, tools, cells)."""
+    return (softplus(class_maps).mean(-1) * (present == 0)).sum(1).mean()
 
 
 def phase_loss(logits: Tensor, phase: Tensor, smoothing: float) -> Tensor:

@@ -84,7 +84,7 @@ def read_table(file: Path, required: Collection[str]) -> dict[str, Column]:
         lines = io.StringIO(file.read_text("utf-8-sig")).readlines()
         start, separator = _find_header(file, lines, required)
         reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True, strict=True)
-        numbered = [(start + reader.line_num, [cell.strip() for cell in row]) for row in reader]
+        numbered = [(start + reader.line_num, [_clean(cell) for cell in row]) for row in reader]
     except OSError as error:
         raise InputError(f"{file} can't be read: {error.strerror}.") from error
     except (UnicodeDecodeError, csv.Error) as error:
@@ -110,6 +110,12 @@ def read_table(file: Path, required: Collection[str]) -> dict[str, Column]:
             cells = [sys.intern(row[index]) if index < len(row) else "" for _, row in body]
             columns[key] = Column(file, name, cells, line_numbers)
     return columns
+
+
+def _clean(cell: str) -> str:
+    """An apostrophe before = + - or @ only tells a spreadsheet that no formula follows."""
+    cell = cell.strip()
+    return cell[1:] if cell.startswith(("'=", "'+", "'-", "'@")) else cell
 
 
 def _find_header(file: Path, lines: list[str], required: Collection[str]) -> tuple[int, str]:

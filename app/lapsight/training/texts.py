@@ -7,6 +7,8 @@ import torch
 import transformers
 from torch import Tensor
 
+from lapsight.errors import BundleError
+
 _DESCRIPTIONS = {
     "Grasper": "A grasper holds tissue between two long blunt jaws and pulls it aside.",
     "Bipolar": "Bipolar forceps with blue insulation seal a bleeding spot with current.",
@@ -26,17 +28,29 @@ _DESCRIPTIONS = {
 }
 
 
-def embed_classes(names: Sequence[str], descriptions: Mapping[str, str], model: str) -> Tensor:
-    """One row a class. A class that nobody described is described by its name."""
+def embed_classes(
+    groups: Sequence[Sequence[str]], descriptions: Mapping[str, str], model: str
+) -> list[Tensor]:
+    """For each group of classes, a row a class. One that nobody described goes by its name."""
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    try:
+        tokenizer = transformers.AutoTokenizer.from_pretrained(model)
+        encoder = transformers.AutoModel.from_pretrained(model).eval()
+    except OSError as error:
+        raise BundleError(
+            f"The text model {model} is not on this machine and could not be downloaded. "
+            "Copy it here, and name its folder as `text_model` in the recipe."
+        ) from error
     known = {**_DESCRIPTIONS, **descriptions}
-    texts = [known.get(name) or re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", name) for name in names]
-    tokens = transformers.AutoTokenizer.from_pretrained(model)(
-        texts, padding=True, truncation=True, return_tensors="pt"
-    )
-    with torch.no_grad():
-        states = transformers.AutoModel.from_pretrained(model).eval()(**tokens).last_hidden_state
-    words = tokens["attention_mask"][..., None]
-    embeddings = (states * words).sum(1) / words.sum(1)
-    # Sentences on one subject point almost the same way; what tells them apart is the remainder.
-    remainder = embeddings - embeddings.mean(0)
-    return torch.nn.functional.layer_norm(remainder, remainder.shape[-1:])
+    embedded = []
+    for names in groups:
+        texts = [known.get(name) or re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", name) for name in names]
+        tokens = tokenizer(texts, padding=True, truncation=True, return_tensors="pt")
+        words = tokens["attention_mask"][..., None]
+        with torch.no_grad():
+            means = (encoder(**tokens).last_hidden_state * words).sum(1) / words.sum(1)
+        # Sentences on one subject point almost the same way; the remainder tells them apart.
+        remainder = means - means.mean(0) if len(names) > 1 else means
+        embedded.append(torch.nn.functional.layer_norm(remainder, remainder.shape[-1:]))
+    return embedded

@@ -1,0 +1,58 @@
+"""What the commands that read labels have in common."""
+
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from lapsight.errors import LapsightError
+
+if TYPE_CHECKING:
+    from lapsight.training.scoring.scores import Answers
+
+Data = Annotated[
+    list[Path],
+    typer.Option(
+        exists=True,
+        help="A CSV of frames, a folder or dataset.zip that holds one, or Cholec80 as released. "
+        "Repeat it to join several.",
+    ),
+]
+Videos = Annotated[
+    str | None, typer.Option(help="Use only these videos: names, numbers or ranges, as 1-4,6.")
+]
+FramesDir = Annotated[
+    Path | None,
+    typer.Option(
+        file_okay=False,
+        help="Where to keep the frames of whole videos.",
+        show_default="DATA/lapsight-frames",
+    ),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print every figure as JSON.")]
+Plots = Annotated[
+    Path | None,
+    typer.Option(
+        file_okay=False, help="Draw curves, confusion matrices and ribbons in this folder."
+    ),
+]
+
+
+def require_train_extra() -> None:
+    if not all(map(find_spec, ("matplotlib", "pycocotools", "rapidfuzz", "sklearn"))):
+        raise LapsightError("This command needs the train extra: pip install 'lapsight[train]'.")
+
+
+def show(answers: "Answers", as_json: bool, plots: Path | None) -> None:
+    from lapsight.training.scoring.terminal import print_scores
+
+    scores = answers.score()
+    if as_json:
+        print(scores.model_dump_json(indent=2))
+    else:
+        print_scores(scores)
+    if plots is not None:
+        from lapsight.training.scoring.plots import save_plots
+
+        save_plots(answers, plots)

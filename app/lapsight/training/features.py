@@ -1,0 +1,115 @@
+"""A batch's way through the network, and a store on disk for the part of it that is frozen."""
+
+import shutil
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from lapsight.network.backbone import Tokens
+from lapsight.network.model import Network
+from lapsight.network.phase_model import PhaseOutputs, summarise
+from lapsight.network.tool_heads import ToolOutputs
+from lapsight.training.examples import Example
+from lapsight.training.frames import LabelledFrame
+from lapsight.training.recipe import Stage
+
+_LABELS = tuple(field for field in Example._fields if field != "pixels")
+
+
+class Pass:
+    """Each part is computed only if a loss asks for it, and if it is not among the `known`."""
+
+    def __init__(self, network: Network, batch: Example, known: Mapping[str, Tensor]) -> None:
+        self.network, self.batch = network, batch
+        vars(self).update(known)
+
+    @cached_property
+    def tokens(self) -> Tokens:
+        earlier = self.network.manifest.tool_head.earlier_blocks
+        tokens: Tokens = self.network.backbone(self.batch.pixels, earlier)
+        return tokens
+
+    @cached_property
+    def patches(self) -> Tensor:
+        """(batch, blocks, rows, columns, width), the last block first."""
+        return torch.stack([self.tokens.patches, *self.tokens.earlier], dim=1)
+
+    @cached_property
+    def summary(self) -> Tensor:
+        own = self.network.phase_backbone
+        return summarise(self.tokens if own is None else own(self.batch.pixels))
+
+    @cached_property
+    def tools(self) -> ToolOutputs:
+        last, *earlier = self.patches.unbind(1)
+        head = self.network.tool_head
+        return head.classify(head.features(Tokens(torch.empty(0), last, earlier)))
+
+    @cached_property
+    def probabilities(self) -> Tensor:
+        return torch.sigmoid(self.tools.logits).detach()
+
+    @cached_property
+    def phase(self) -> PhaseOutputs:
+        assert self.network.phase_model is not None
+        outputs: PhaseOutputs = self.network.phase_model(self.summary, self.probabilities)
+        return outputs
+
+
+def frozen_parts(network: Network, stage: Stage) -> tuple[str, ...]:
+    """The parts of a `Pass` that are the same in every epoch of this stage."""
+    if stage.augment or not stage.parts <= {"tool_head", "phase_model"}:
+        return ()
+    if "tool_head" not in stage.parts:
+        return ("summary", "probabilities")
+    return ("patches",) if network.phase_model is None else ("patches", "summary")
+
+
+class FeatureStore:
+    """Lasts while one stage after another leaves the same parts frozen."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._parts: tuple[str, ...] = ()
+        self._frames: Sequence[LabelledFrame] = ()
+        self._arrays: dict[str, NDArray[Any]] = {}
+        self._stored: set[int] = set()
+
+    def lacking(
+        self, parts: tuple[str, ...], frames: Sequence[LabelledFrame], rows: Iterable[int]
+    ) -> list[int]:
+        if parts != self._parts or [f.path for f in frames] != [f.path for f in self._frames]:
+            self._parts, self._frames, self._arrays, self._stored = parts, frames, {}, set()
+        return sorted(set(rows) - self._stored)
+
+    def put(self, rows: list[int], computed: Pass) -> bool:
+        """False if the frames would take more than half of the free disk."""
+        tensors = {name: getattr(computed.batch, name) for name in _LABELS}
+        tensors |= {name: getattr(computed, name).half() for name in self._parts}
+        if not self._arrays:
+            size = len(self._frames) * sum(tensor[0].nbytes for tensor in tensors.values())
+            if size > shutil.disk_usage(self._folder).free / 2:
+                return False
+        for name, tensor in tensors.items():
+            values = tensor.cpu().numpy()
+            if name not in self._arrays:
+                # The file has no name, so it goes with the process however that ends.
+                with tempfile.TemporaryFile(dir=self._folder) as file:
+                    shape = (len(self._frames), *values.shape[1:])
+                    self._arrays[name] = np.memmap(file, values.dtype, "w+", shape=shape)
+            self._arrays[name][rows] = values
+        self._stored.update(rows)
+        return True
+
+    def get(self, network: Network, rows: list[int]) -> Pass:
+        device = network.backbone.mean.device
+        tensors = {name: torch.from_numpy(a[rows]).to(device) for name, a in self._arrays.items()}
+        batch = Example(torch.empty(0), *(tensors[name] for name in _LABELS))
+        return Pass(network, batch, {name: tensors[name].float() for name in self._parts})

@@ -1,0 +1,1 @@
+"""Scoring a bundle, or anyone's predictions, against labels. Every figure is in percent."""
