@@ -29,10 +29,10 @@ def write_mp4(pictures: Iterable[tuple[float, Pixels]], duration_s: float, path:
     with av.open(path, "w", format="mp4", options={"movflags": "+faststart"}) as container:
         options = {"preset": "ultrafast", "crf": "24", "forced-idr": "1", "x264-params": _X264}
         stream = container.add_stream("libx264", options=options)
-        stream.height, stream.width = first[1].shape[:2]
-        stream.pix_fmt = "yuv420p"
-        stream.time_base = stream.codec_context.time_base = Fraction(1, _TICKS_PER_S)
-        stream.thread_type = "FRAME"
+        encoder = stream.cctx
+        encoder.height, encoder.width = first[1].shape[:2]
+        encoder.pix_fmt, encoder.thread_type = "yuv420p", "FRAME"
+        stream.time_base = encoder.time_base = Fraction(1, _TICKS_PER_S)
 
         held: av.Packet | None = None
         for frame in chain(_frames(chain([first], remaining)), [None]):
