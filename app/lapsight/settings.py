@@ -43,5 +43,6 @@ class Settings(BaseSettings):
     max_video_bytes: PositiveInt = 32 * 2**30
     max_video_seconds: PositiveFloat = 12 * 3600
     max_queued_jobs: PositiveInt = 1000
+    max_uploads: PositiveInt = 64
     max_streams: PositiveInt = 8
     upload_stall_seconds: PositiveFloat = 60

@@ -1,5 +1,6 @@
 """The service, put together."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager
 from importlib.metadata import version
@@ -7,13 +8,14 @@ from importlib.metadata import version
 from fastapi import FastAPI
 
 from lapsight.analysis.analyzer import Analyzer
-from lapsight.api import frames, page, session, status, stream
+from lapsight.api import corrections, exports, frames, page, session, status, stream, videos
 from lapsight.api.access import AccessMiddleware
 from lapsight.api.intake import Intake
 from lapsight.api.keys import Keys
 from lapsight.api.observation import ObservationMiddleware
 from lapsight.api.openapi import DocumentedApp
 from lapsight.api.problems import answer_errors_with_problems
+from lapsight.jobs.service import Jobs
 from lapsight.metrics import create_registry
 from lapsight.settings import Settings
 
@@ -33,6 +35,9 @@ def create_app(settings: Settings, analyzer: Analyzer | None = None) -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         with resources:
+            # In a thread, since DBOS would otherwise adopt this event loop.
+            jobs = await asyncio.to_thread(Jobs, settings, analyzer, app.state.registry)
+            app.state.jobs = resources.enter_context(jobs)
             yield
 
     app = DocumentedApp(
@@ -53,7 +58,7 @@ def create_app(settings: Settings, analyzer: Analyzer | None = None) -> FastAPI:
     app.state.streams = stream.Streams(settings, registry)
 
     # Routes are tried in order, so the busiest comes first.
-    for module in (frames, status, session, stream, page):
+    for module in (frames, status, session, videos, exports, corrections, stream, page):
         app.include_router(module.router)
     app.serve_swagger_ui()
     answer_errors_with_problems(app)

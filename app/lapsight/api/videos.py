@@ -1,0 +1,110 @@
+"""The routes that make, read and erase jobs."""
+
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Depends, Header, Query, Request, Response
+from fastapi.responses import StreamingResponse
+
+from lapsight.api.access import Caller
+from lapsight.api.bodies import declared_length, upload_body, uploaded_pieces
+from lapsight.api.problems import problems
+from lapsight.api.uploads import uploaded_files
+from lapsight.jobs.records import JobRecord
+from lapsight.jobs.service import Jobs
+from lapsight.jobs.uploads import LONGEST_NAME, Upload
+from lapsight.logs import audit
+from lapsight.media.video_sampling import HIGHEST_FPS
+from lapsight.results import Job, JobPage
+
+router = APIRouter(prefix="/v1/videos", tags=["videos"], responses=problems(422, 503))
+JSON_LINES = "application/x-ndjson"
+
+
+async def _jobs(request: Request) -> Jobs:
+    jobs: Jobs = request.app.state.jobs
+    return jobs
+
+
+JobService = Annotated[Jobs, Depends(_jobs)]
+
+
+def _own_job(id: str, caller: Caller, jobs: JobService) -> JobRecord:
+    return jobs.backend.records.get(caller, id)
+
+
+OwnJob = Annotated[JobRecord, Depends(_own_job)]
+
+
+@router.post(
+    "",
+    status_code=202,
+    responses=problems(400, 408, 413, 415, 507),
+    openapi_extra=upload_body("A recording, or its parts in order.", many=True),
+)
+async def upload_video(
+    request: Request,
+    response: Response,
+    caller: Caller,
+    jobs: JobService,
+    fps: Annotated[float, Query(gt=0, le=HIGHEST_FPS, description="Frames analysed a second.")] = 1,
+    name: Annotated[
+        str | None, Query(max_length=LONGEST_NAME, description="By default, the first file's.")
+    ] = None,
+    idempotency_key: Annotated[
+        str | None,
+        Header(max_length=255, description="A retry with the same key gets the same job."),
+    ] = None,
+) -> Job:
+    """Queue a recording for analysis."""
+    settings = jobs.backend.settings
+    pieces = uploaded_pieces(request, settings.max_video_bytes, settings.upload_stall_seconds)
+    files = await uploaded_files(pieces)
+    job = await jobs.receive(
+        Upload(caller, name, fps, idempotency_key or None, declared_length(request), files)
+    )
+    audit("upload", caller, job.id)
+    response.headers["Location"] = f"{router.prefix}/{job.id}"
+    return job.public()
+
+
+@router.get("")
+def list_videos(
+    caller: Caller,
+    jobs: JobService,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 50,
+    cursor: Annotated[str | None, Query(description="The last page's `next_cursor`.")] = None,
+) -> JobPage:
+    """The caller's jobs, newest first."""
+    return jobs.backend.records.page(caller, limit, cursor)
+
+
+@router.get("/{id}", responses=problems(404))
+def read_video(job: OwnJob) -> Job:
+    """A job's progress, and its report once it has succeeded."""
+    audit("read", job.owner, job.id)
+    return job.public()
+
+
+@router.delete("/{id}", status_code=204, responses=problems(404))
+def erase_video(job: OwnJob, jobs: JobService) -> None:
+    """Stop a job, and erase its video and all that was made from it."""
+    jobs.erase(job.id)
+    audit("erase", job.owner, job.id)
+
+
+@router.get(
+    "/{id}/frames",
+    response_class=StreamingResponse,
+    responses={200: {"content": {JSON_LINES: {}}}, **problems(404, 409)},
+)
+def read_frames(
+    job: OwnJob,
+    jobs: JobService,
+    start_s: Annotated[float, Query(ge=0)] = 0,
+    end_s: Annotated[float | None, Query(ge=0, description="Frames before this time.")] = None,
+    heatmaps: Literal["none", "grid"] = "none",
+) -> StreamingResponse:
+    """A JSON line for each analysed frame, with the timeline's phase and each box's track."""
+    lines = jobs.frame_lines(job, start_s, end_s, heatmaps == "grid")
+    audit("read frames", job.owner, job.id)
+    return StreamingResponse(lines, media_type=JSON_LINES)

@@ -1,0 +1,109 @@
+"""What `lapsight analyze` does with a video: a job's work, with no server and no database."""
+
+import tempfile
+import uuid
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from datetime import UTC, datetime
+from pathlib import Path
+
+from rich.console import Console
+from rich.progress import Progress
+
+from lapsight.analysis.analyzer import Analyzer
+from lapsight.analysis.operation import Operation
+from lapsight.analysis.report import build_report
+from lapsight.errors import InputError
+from lapsight.exports import EXPORTS
+from lapsight.jobs.analysis import ResultWriter, VideoAnalysis, recording_of
+from lapsight.jobs.decoding import check_recording
+from lapsight.jobs.exporting import Analyzed, write_export
+from lapsight.jobs.processes import Processes
+from lapsight.jobs.storage import Storage
+from lapsight.jobs.stored import StoredChunk
+from lapsight.results import Job
+from lapsight.settings import Settings
+
+_FOR_THE_PAGE = "playback.mp4"
+
+
+def analyze_video(
+    path: Path,
+    analyzer: Analyzer,
+    settings: Settings,
+    fps: float = 1,
+    out: Path | None = None,
+    exports: Sequence[str] | None = None,
+) -> Job:
+    """Writes `exports` into `out`; by default, all that the recording can give."""
+    if unknown := set(exports or ()) - set(EXPORTS):
+        raise InputError(f"There is no export {min(unknown)}. Choose from: {', '.join(EXPORTS)}.")
+    job_id, created_at = uuid.uuid4().hex, datetime.now(UTC)
+    recording = recording_of([path.absolute()], settings)
+    console = Console(stderr=True)
+    with (
+        Processes() as processes,
+        tempfile.TemporaryDirectory(prefix="lapsight-") as folder,
+        Progress(
+            console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal
+        ) as bars,
+    ):
+        list(processes.run(check_recording, recording))
+        storage = Storage(folder)
+        writer = ResultWriter(storage, job_id, analyzer.bundle)
+        analysis = VideoAnalysis(
+            recording,
+            fps,
+            settings.chunk_frames,
+            analyzer,
+            processes,
+            writer,
+            _bar(bars, "analysis"),
+        )
+        done: list[StoredChunk] = []
+        with closing(analysis):
+            while isinstance(stored := analysis.advance(done), StoredChunk):
+                done.append(stored)
+        operation = stored.operation(storage)
+        if out is not None:
+            out.mkdir(parents=True, exist_ok=True)
+            analyzed = Analyzed(storage, stored, None, recording, fps)
+            for name in exports or _possible_exports(operation):
+                _export(processes, analyzed, out / name, _bar(bars, name))
+    return Job(
+        id=job_id,
+        name=path.name,
+        created_at=created_at,
+        model=analyzer.bundle.id,
+        status="succeeded",
+        progress=1,
+        report=build_report(operation),
+    )
+
+
+def _possible_exports(operation: Operation) -> list[str]:
+    left_out = {_FOR_THE_PAGE}
+    if not operation.timeline:
+        left_out |= {"phase.txt", "chapters.vtt"}
+    if not operation.samples.in_body.any():
+        left_out |= {"dataset.zip"}
+    return [name for name in EXPORTS if name not in left_out]
+
+
+def _export(
+    processes: Processes, analyzed: Analyzed, path: Path, on_progress: Callable[[float], None]
+) -> None:
+    """An interrupted export leaves no half-written file, and spoils no earlier one."""
+    with tempfile.TemporaryDirectory(prefix=".", dir=path.parent) as folder:
+        unfinished = Path(folder, path.name).absolute()
+        with closing(processes.run(write_export, analyzed, path.name, unfinished)) as work:
+            for fraction in work:
+                on_progress(fraction)
+        unfinished.replace(path)
+
+
+def _bar(bars: Progress, label: str) -> Callable[[float], None]:
+    for finished in bars.task_ids:
+        bars.remove_task(finished)
+    task = bars.add_task(label, total=1)
+    return lambda fraction: bars.update(task, completed=fraction)

@@ -1,0 +1,110 @@
+"""One worker's turn at a job or an export: its row, its progress, and riding out outages."""
+
+import logging
+import threading
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import sqlalchemy as sa
+
+from lapsight.errors import LapsightError
+from lapsight.jobs.database import Database
+from lapsight.jobs.decoding import at_most_every
+from lapsight.jobs.failures import DiskFullError, KilledError, UnavailableError
+from lapsight.jobs.tables import UNFINISHED
+
+log = logging.getLogger(__name__)
+_Value = TypeVar("_Value")
+_MOST_STARTS = 5
+"""With no checkpoint between them. Beyond that, the work itself must be what kills workers."""
+_MOST_KILLS = 2
+_LONGEST_PAUSE_S = 10
+
+
+class Stopping(BaseException):
+    """The process is shutting down. DBOS records no outcome for this, so the work stays pending."""
+
+
+class WithdrawnError(LapsightError):
+    """The work was erased or replaced, or another worker has finished it."""
+
+
+class Attempt:
+    def __init__(
+        self, database: Database, table: sa.Table, work_id: str, stopping: threading.Event
+    ) -> None:
+        self._database, self._table, self._stopping = database, table, stopping
+        self.id = work_id
+        self._save_progress = at_most_every(0.5, self._write_progress)
+
+    def begin(self) -> bool:
+        """False if there is nothing left to do."""
+        starts = self._table.c.starts
+        return self.patiently(lambda: self.update(status="running", starts=starts + 1))
+
+    def step(self, work: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+        """What `work` returns, or `{"error": ..., "error_status": ...}`."""
+        try:
+            self.patiently(self._refuse_poison)
+            outcome = self.patiently(work, (UnavailableError,))
+        except LapsightError as error:
+            return {"error": str(error), "error_status": error.status}
+        except Exception:
+            log.exception("Work failed", extra={"fields": {"work_id": self.id}})
+            return {"error": "An internal error occurred; see the log.", "error_status": 500}
+        self.patiently(lambda: self.update(starts=1))
+        return outcome
+
+    def progress(self, fraction: float) -> None:
+        self._stop_if_asked()
+        self._save_progress(fraction)
+
+    def update(self, **values: object) -> bool:
+        """A finished row never changes, so the first worker to finish is the only one."""
+        columns = self._table.c
+        update = self._table.update().where(columns.id == self.id, columns.status.in_(UNFINISHED))
+        with self._database.transaction() as connection:
+            return bool(connection.execute(update.values(**values)).rowcount)
+
+    def patiently(
+        self,
+        work: Callable[[], _Value],
+        passing: tuple[type[Exception], ...] = (UnavailableError, DiskFullError),
+    ) -> _Value:
+        """Try for as long as the database or the storage is out."""
+        pause_s, kills = 0.25, 0
+        while True:
+            self._stop_if_asked()
+            try:
+                return work()
+            except KilledError:
+                if (kills := kills + 1) > _MOST_KILLS:
+                    raise
+            except passing as error:
+                log.warning(str(error), extra={"fields": {"work_id": self.id}})
+            self._stopping.wait(pause_s)
+            pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
+
+    def _stop_if_asked(self) -> None:
+        if self._stopping.is_set():
+            raise Stopping
+
+    def _refuse_poison(self) -> None:
+        with self._database.transaction() as connection:
+            starts = connection.scalar(sa.select(self._table.c.starts).filter_by(id=self.id))
+        if starts is None:
+            raise WithdrawnError
+        if starts > _MOST_STARTS:
+            raise LapsightError(
+                f"The worker died {_MOST_STARTS} times at the same place in this video, most "
+                "likely for lack of memory. Give it more, then try again."
+            )
+
+    def _write_progress(self, fraction: float) -> None:
+        # It never goes back when work is resumed, and only finished work is at 1.
+        fraction, known = round(min(fraction, 0.99), 4), self._table.c.progress
+        try:
+            if not self.update(progress=sa.case((known < fraction, fraction), else_=known)):
+                raise WithdrawnError
+        except UnavailableError:
+            log.warning("Progress could not be saved", extra={"fields": {"work_id": self.id}})

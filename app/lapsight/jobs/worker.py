@@ -1,0 +1,137 @@
+"""The part of a process that takes work from DBOS's queues."""
+
+import contextlib
+import logging
+import threading
+from collections.abc import Callable
+from typing import Self
+
+import sqlalchemy as sa
+from dbos import DBOS, DBOSPortableJSONSerializer
+from dbos import error as dbos_error
+
+from lapsight.errors import LapsightError
+from lapsight.jobs import tables
+from lapsight.jobs.attempt import Attempt, Stopping
+from lapsight.jobs.database import APPLICATION, WORKFLOW_VERSION, Work
+from lapsight.jobs.failures import NotFoundError, UnavailableError
+from lapsight.jobs.workflows import Workflows
+
+log = logging.getLogger(__name__)
+_EXPORTS_AT_ONCE = 2
+"""So that the page's playable copy does not wait behind an overlay."""
+_STOP_S = 10
+_TABLES: dict[Work, sa.Table] = {"analysis": tables.jobs, "export": tables.exports}
+
+
+class Worker:
+    def __init__(self, workflows: Workflows) -> None:
+        self._workflows, self._backend = workflows, workflows.backend
+        self._stopping = threading.Event()
+        self._changed = threading.Condition()
+        self._active = 0
+
+    def __enter__(self) -> Self:
+        with contextlib.suppress(dbos_error.DBOSException):
+            DBOS.list_queues()
+            raise LapsightError(
+                "DBOS allows one worker in a process. Set `run_jobs=False` for the other apps."
+            )
+        DBOS(
+            config={
+                "name": APPLICATION,
+                "system_database_url": self._backend.database.url,
+                "application_version": WORKFLOW_VERSION,
+                "executor_id": self._backend.seat.process_id,
+                "serializer": DBOSPortableJSONSerializer(),
+                "log_level": "WARNING",
+                "sys_db_pool_size": 5 + self._backend.settings.jobs_at_once,
+                # Nothing here sends messages between workflows.
+                "notification_listener_polling_interval_sec": 3600,
+            }
+        )
+        try:
+            self._register(
+                "analysis", self._workflows.analysis, self._backend.settings.jobs_at_once
+            )
+            self._register("export", self._workflows.export, _EXPORTS_AT_ONCE)
+            DBOS.launch()
+        except BaseException:
+            DBOS.destroy(destroy_registry=True)
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """Work stops within a frame or so, and goes on from its checkpoint wherever it resumes."""
+        self._stopping.set()
+        with self._changed:
+            self._changed.wait_for(lambda: not self._active, _STOP_S)
+        DBOS.destroy(destroy_registry=True)
+
+    def wake(self, work: Work) -> None:
+        """Look at the queue now, rather than at the next poll."""
+        with contextlib.suppress(dbos_error.DBOSException):
+            DBOS.wake_queue(work)
+
+    def busy_processes(self) -> set[str]:
+        pending = self._backend.database.queues.list_workflows(
+            status="PENDING", load_input=False, load_output=False
+        )
+        return {each.executor_id for each in pending if each.executor_id}
+
+    def take_over(self, process_id: str) -> None:
+        """Put a dead process's work back in the queues."""
+        if count := len(DBOS.recover_workflows([process_id])):
+            self._workflows.metrics.takeovers.inc(count)
+            log.warning("taking over", extra={"fields": {"process": process_id, "count": count}})
+
+    def clear_finished(self) -> None:
+        """A job's row says all that is still of use. DBOS's own would only pile up."""
+        database = self._backend.database
+        ended = database.queues.list_workflows(
+            status=["SUCCESS", "ERROR"], limit=500, load_input=False, load_output=False
+        )
+        for each in ended:
+            if each.status == "ERROR":
+                for table in _TABLES.values():
+                    attempt = Attempt(database, table, each.workflow_id, self._stopping)
+                    attempt.update(
+                        status="failed", error="An internal error occurred; see the log."
+                    )
+        if ended:
+            database.queues.delete_workflows([each.workflow_id for each in ended])
+
+    def _register(self, work: Work, run: Callable[[Attempt], None], at_once: int) -> None:
+        # `Attempt` counts deaths itself, since DBOS would count every restart of a long job.
+        @DBOS.workflow(name=work, max_recovery_attempts=None)
+        def workflow(work_id: str) -> None:
+            self._count(+1)
+            try:
+                self._run(
+                    run, Attempt(self._backend.database, _TABLES[work], work_id, self._stopping)
+                )
+            finally:
+                self._count(-1)
+            # DBOS frees the slot just after this returns.
+            threading.Timer(0.05, self.wake, [work]).start()
+
+        self._backend.database.queues.register_queue(
+            work, worker_concurrency=at_once, on_conflict="always_update"
+        )
+
+    def _run(self, run: Callable[[Attempt], None], attempt: Attempt) -> None:
+        if not attempt.begin():
+            return
+        try:
+            run(attempt)
+        except NotFoundError as error:
+            attempt.update(status="failed", error=str(error))
+        except Stopping:
+            with contextlib.suppress(UnavailableError):
+                attempt.update(starts=0)
+            raise
+
+    def _count(self, change: int) -> None:
+        with self._changed:
+            self._active += change
+            self._changed.notify_all()

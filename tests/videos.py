@@ -1,0 +1,116 @@
+"""Real encoded videos, whose frames show their own numbers."""
+
+import io
+from fractions import Fraction
+
+import av
+import cv2
+import numpy as np
+
+SIZE = (160, 96)
+COLOUR = (190, 70, 60)
+_BITS = 10
+_FAST = {
+    "libx264": {"preset": "veryfast", "x264-params": "scenecut=0:b-adapt=0:bframes=3"},
+    "libx265": {"preset": "ultrafast", "x265-params": "log-level=none:scenecut=0:pools=none"},
+    "libvpx-vp9": {"deadline": "realtime", "cpu-used": "8"},
+}
+
+
+def numbered(number, size=SIZE):
+    """The number in binary along the top, moving texture below, and a patch of `COLOUR`."""
+    across, down = np.meshgrid(np.arange(SIZE[0]), np.arange(SIZE[1]))
+    texture = 128 + 90 * np.sin((across + 3 * number) / 5) * np.cos((down + number) / 7)
+    rgb = np.repeat(texture.astype(np.uint8)[..., None], 3, axis=2)
+    rgb[:32] = np.repeat([230 if number >> bit & 1 else 60 for bit in range(_BITS)], 16)[:, None]
+    rgb[64:, :48] = COLOUR
+    return cv2.resize(rgb, size)
+
+
+def number_of(rgb):
+    cells = cv2.resize(rgb, SIZE)[8:24].reshape(16, _BITS, 16, 3)[:, :, 4:12].mean((0, 2, 3))
+    return sum(1 << bit for bit in range(_BITS) if cells[bit] > 145)
+
+
+def colour_of(rgb):
+    return cv2.resize(rgb, SIZE)[72:88, 8:40].mean((0, 1))
+
+
+def encode_video(
+    pictures,
+    container="mp4",
+    codec="libx264",
+    rate=25,
+    times=None,
+    gop=25,
+    pix_fmt=None,
+    options=None,
+    muxer_options=None,
+    before=lambda output: None,
+    setup=lambda stream: None,
+    convert=None,
+):
+    """`before` may add streams ahead of the video's, and return packets to write for them."""
+    file = io.BytesIO()
+    pictures = list(pictures)
+    time_base = Fraction(1, 1000) if times else 1 / Fraction(rate)
+    with av.open(file, "w", container, options=muxer_options) as output:
+        others = before(output)
+        stream = output.add_stream(codec, rate, options=_FAST.get(codec, {}) | (options or {}))
+        encoder = stream.cctx
+        encoder.height, encoder.width = pictures[0].shape[:2]
+        encoder.pix_fmt = pix_fmt or ("yuvj420p" if codec == "mjpeg" else "yuv420p")
+        encoder.gop_size, encoder.time_base, encoder.thread_count = gop, time_base, 1
+        if codec in ("mpeg2video", "mpeg4"):
+            encoder.max_b_frames = 2
+        setup(stream)
+        output.mux(others() if others else [])
+        for index, rgb in enumerate(pictures):
+            frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(rgb), "rgb24")
+            frame = frame.reformat(format=encoder.pix_fmt, **(convert or {}))
+            frame.pts, frame.time_base = round(times[index] * 1000) if times else index, time_base
+            output.mux(stream.encode(frame))
+        output.mux(stream.encode())
+    return file.getvalue()
+
+
+def numbered_video(count, container="mp4", codec="libx264", first=0, size=SIZE, **settings):
+    pictures = (numbered(first + number, size) for number in range(count))
+    return encode_video(pictures, container, codec, **settings)
+
+
+def silence(seconds):
+    """A `before` for `encode_video`."""
+
+    def add(output):
+        stream = output.add_stream("aac", 8000, layout="mono")
+        frame = av.AudioFrame.from_ndarray(np.zeros((1, int(8000 * seconds)), "f4"), "fltp", "mono")
+        frame.sample_rate, frame.pts = 8000, 0
+        return lambda: stream.encode(frame) + stream.encode()
+
+    return add
+
+
+def index_first(mp4):
+    """The same MP4 with its index at the front, as for streaming, so that a cut one opens."""
+    file = io.BytesIO()
+    options = {"moov_size": str(len(mp4) // 4 + 2000)}
+    with av.open(io.BytesIO(mp4)) as source, av.open(file, "w", "mp4", options=options) as output:
+        stream = output.add_stream_from_template(source.streams.video[0])
+        for packet in source.demux(video=0):
+            if packet.size:
+                packet.stream = stream
+                output.mux(packet)
+    return file.getvalue()
+
+
+def zeroed(video, start_s, end_s):
+    """With the bytes of a stretch overwritten, as a bad disk sector leaves them."""
+    with av.open(io.BytesIO(video)) as source:
+        packets = [each for each in source.demux(video=0) if each.size]
+        rate = source.streams.video[0].guessed_rate
+        start, end = (
+            next(each.pos for each in packets[int(time_s * rate) :] if each.pos) + 20
+            for time_s in (start_s, end_s)
+        )
+    return video[:start] + bytes(end - start) + video[end:]
