@@ -45,11 +45,14 @@ def answer_errors_with_problems(app: FastAPI) -> None:
         return problem(error.status, str(error), retry if error.status in (429, 503) else None)
 
     @app.exception_handler(HTTPException)
-    async def routing(_: HTTPConnection, error: HTTPException) -> Response:
+    async def routing(connection: HTTPConnection, error: HTTPException) -> Response:
         status, detail = error.status_code, error.detail
         if detail == HTTPStatus(status).phrase:
             detail = _WAYS_OUT.get(status, detail)
-        return problem(status, detail, error.headers)
+        headers = dict(error.headers or {})
+        if status == 405 and (methods := _methods_at(connection)):
+            headers["Allow"] = ", ".join(methods).upper()
+        return problem(status, detail, headers)
 
     @app.exception_handler(RequestValidationError)
     @app.exception_handler(WebSocketRequestValidationError)
@@ -64,3 +67,9 @@ def answer_errors_with_problems(app: FastAPI) -> None:
     async def gone(_: HTTPConnection, __: ClientDisconnect) -> Response:
         # Nobody receives it, but the log and the metrics show what happened.
         return Response(status_code=CLIENT_GONE)
+
+
+def _methods_at(connection: HTTPConnection) -> list[str]:
+    """Starlette's own Allow header knows only the first of the routes that share a path."""
+    path = getattr(connection.scope.get("route"), "path", None)
+    return list(connection.app.openapi()["paths"].get(path, ()))

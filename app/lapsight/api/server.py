@@ -2,6 +2,7 @@
 
 import logging
 import socket
+import ssl
 
 import uvicorn
 from fastapi import FastAPI
@@ -44,6 +45,7 @@ class Server(uvicorn.Server):
     def __init__(self, app: FastAPI) -> None:
         settings: Settings = app.state.settings
         self._app = app
+        tls = _tls_context(settings)
         super().__init__(
             uvicorn.Config(
                 app,
@@ -53,8 +55,7 @@ class Server(uvicorn.Server):
                 server_header=False,
                 timeout_keep_alive=_KEEP_ALIVE_SECONDS,
                 timeout_graceful_shutdown=settings.drain_seconds,
-                ssl_certfile=settings.tls_certificate,
-                ssl_keyfile=settings.tls_key,
+                ssl_context_factory=None if tls is None else lambda *_: tls,
                 ws_max_size=settings.max_picture_bytes,
                 ws_per_message_deflate=False,
             )
@@ -71,3 +72,17 @@ class Server(uvicorn.Server):
             host, port = listener.getsockname()[:2]
             address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
             log.info("ready at %s://%s", "https" if self.config.ssl else "http", address)
+
+
+def _tls_context(settings: Settings) -> ssl.SSLContext | None:
+    if settings.tls_certificate is None and settings.tls_key is None:
+        return None
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    try:
+        context.load_cert_chain(settings.tls_certificate or "", settings.tls_key, password="")
+    except OSError as error:
+        raise InputError(
+            f"TLS can't be set up ({error.strerror}). Set LAPSIGHT_TLS_CERTIFICATE and "
+            "LAPSIGHT_TLS_KEY to readable PEM files, the key without a passphrase."
+        ) from None
+    return context

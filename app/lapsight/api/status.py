@@ -32,7 +32,8 @@ async def check_health() -> Probe:
 @router.get(
     "/readyz", summary="The model is warm and the database answers", responses=problems(503)
 )
-async def check_readiness() -> Probe:
+def check_readiness(request: Request) -> Probe:
+    request.app.state.jobs.ping()
     return Probe()
 
 

@@ -41,7 +41,7 @@ def read_header(file: BinaryIO) -> Dataset:
 
     def at_pixels(tag: BaseTag, _vr: str | None, _size: int) -> bool:
         nonlocal reached_pixels
-        reached_pixels = tag == _PIXEL_DATA
+        reached_pixels = bool(tag == _PIXEL_DATA)
         return reached_pixels
 
     header = read_dataset(

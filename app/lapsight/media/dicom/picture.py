@@ -8,7 +8,9 @@ from numpy.typing import NDArray
 from PIL import Image
 from pydicom import Dataset, uid
 from pydicom.encaps import get_frame
-from pydicom.pixels import apply_color_lut, as_pixel_options, convert_color_space, get_decoder
+from pydicom.pixels.decoders.base import get_decoder
+from pydicom.pixels.processing import apply_color_lut, convert_color_space
+from pydicom.pixels.utils import as_pixel_options
 
 from lapsight.arrays import Pixels
 from lapsight.errors import TooLargeError, UnsupportedMediaError

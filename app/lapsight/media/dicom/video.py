@@ -59,7 +59,8 @@ def _find_fragments(file: BinaryIO) -> tuple[list[int], list[int]]:
     """Offsets and lengths. pydicom's `parse_fragments` would take a cut file for a whole one."""
     items = DicomFileLike(file)
     items.is_little_endian = True
-    offsets, lengths = [], []
+    offsets: list[int] = []
+    lengths: list[int] = []
     while (tag := items.read_tag()) != SequenceDelimiterTag:
         if tag != ItemTag or len(offsets) > _MOST_FRAGMENTS:
             raise InputError("The video in the DICOM file is damaged. Export it again.")
