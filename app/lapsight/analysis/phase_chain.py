@@ -2,23 +2,32 @@
 
 Tools stay in view for many seconds and change at the turn of a phase. With them in the state, a
 clipper that appears is strong evidence, and a hook that stays is not counted afresh each second.
+
+`looseness` runs from 0, for a whole operation, whose order corrects the frames, to 1, for a clip,
+which has only its frames to go by.
 """
 
 import numpy as np
 
-from lapsight.arrays import Floats
+from lapsight.arrays import Floats, Integers
 from lapsight.network.manifest import Manifest
 from lapsight.network.phase_statistics import ChainState
 
-# A frame's errors last for many seconds, so each second counts as a fraction of an observation.
-_PHASE_WEIGHT = 0.2
-_TOOL_WEIGHT = 0.7
+EDITED_TURN_EVERY_S = 90
+"""A recording that leaves the usual order of phases more often than this was cut together."""
+
+# Pairs are for a looseness of 0 and of 1. A frame's errors last for many seconds, so each second
+# counts as a fraction of an observation.
+_PHASE_WEIGHT = (0.07, 0.5)
+_PHASE_WEIGHT_WITHOUT_STATISTICS = (0.2, 0.5)
+_TOOL_WEIGHT = (0.2, 0.3)
+# The chance each second of going anywhere at all, since phases are skipped and come back.
+_LOG10_JUMP_RATE = (-9, -3)
 # No single frame may rule a phase or a tool out.
 _PHASE_FLOOR = 0.02
-_TOOL_FLOOR = 0.03
+_TOOL_FLOOR = 0.01
 _RARE_TOOLS_LOG_LIKELIHOOD = -2.0
-# The chance each second of going anywhere at all: phases are skipped and recordings are edited.
-_JUMP_RATE = 1e-6
+_LONGEST_HOLD_S = 4
 _UNLEARNT_PHASE_S = 300
 
 
@@ -32,18 +41,25 @@ class PhaseChain:
         self._first = _normalised([state.first + 1e-9 * state.share for state in states])
         self._last = _normalised([state.last + 1e-9 * state.share for state in states])
 
-        steps = np.zeros((len(states), len(states)), np.float32)
-        for row, state in zip(steps, states, strict=True):
+        self._steps = np.zeros((len(states), len(states)), np.float32)
+        for row, state in zip(self._steps, states, strict=True):
             row[list(state.next)] = _normalised(list(state.next.values()))
         phase_share = self.phase_of_state @ (self._share @ self.phase_of_state)
-        self.transitions = steps + _JUMP_RATE * _normalised(self._share / phase_share)
+        self._jumps = _normalised(self._share / phase_share)
+        self.is_usual_turn = self.phase_of_state.T @ self._steps @ self.phase_of_state > 0
+        """Whether any reference operation went from one phase to another."""
 
         in_view = np.array(
             [[name in (state.tools or ()) for state in states] for name in manifest.tools]
         )
         is_common = np.array([state.tools is not None for state in states])
-        self._tool_weights = np.float32(_TOOL_WEIGHT) * (np.vstack([in_view, ~in_view]) & is_common)
-        self._rare_tools = np.float32(_TOOL_WEIGHT * _RARE_TOOLS_LOG_LIKELIHOOD) * ~is_common
+        self._tools_of_state = (np.vstack([in_view, ~in_view]) & is_common).astype(np.float32)
+        self._phase_weight = _PHASE_WEIGHT if is_common.any() else _PHASE_WEIGHT_WITHOUT_STATISTICS
+        self._rare_tools = np.float32(_RARE_TOOLS_LOG_LIKELIHOOD) * ~is_common
+
+    def transitions(self, looseness: float) -> Floats:
+        """From each state to each, in one second."""
+        return self._steps + np.float32(10 ** _between(_LOG10_JUMP_RATE, looseness)) * self._jumps
 
     def opening(self, from_the_start: float) -> Floats:
         """The belief before any frame, given the chance that the recording has the start."""
@@ -53,11 +69,18 @@ class PhaseChain:
         """How well each state fits the recording's stopping there."""
         return to_the_end * self._last / self._share + np.float32(1 - to_the_end)
 
-    def likelihood(self, tools: Floats, phases: Floats, seconds: Floats | float) -> Floats:
-        """Of each state, for mean probabilities that stand for `seconds` of the recording."""
+    def likelihood(
+        self, tools: Floats, phases: Floats, elapsed_s: Integers | int, looseness: float
+    ) -> Floats:
+        """Of each state, given a second's mean probabilities and the time since the last ones."""
+        held_s = np.clip(elapsed_s, 1, _LONGEST_HOLD_S).astype(np.float32)
         either = np.log(np.concatenate([tools, 1 - tools], axis=-1) + _TOOL_FLOOR)
-        by_phase = np.log(phases + _PHASE_FLOOR) * (_PHASE_WEIGHT * seconds)
-        scores = either @ self._tool_weights + self._rare_tools + by_phase @ self.phase_of_state.T
+        scores = held_s * (
+            _between(_TOOL_WEIGHT, looseness) * (either @ self._tools_of_state + self._rare_tools)
+            + _between(self._phase_weight, looseness)
+            * np.log(phases + _PHASE_FLOOR)
+            @ self.phase_of_state.T
+        )
         return np.asarray(np.exp(scores - scores.max(axis=-1, keepdims=True)), np.float32)
 
 
@@ -72,6 +95,10 @@ def _states_of(manifest: Manifest) -> list[ChainState]:
         share = 1 / len(manifest.phases)
         states.append(ChainState(phase=name, tools=None, share=share, first=0, last=0, next=onward))
     return states
+
+
+def _between(ends: tuple[float, float], looseness: float) -> float:
+    return ends[0] + looseness * (ends[1] - ends[0])
 
 
 def _normalised(weights: Floats | list[float]) -> Floats:

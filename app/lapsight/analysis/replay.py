@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lapsight.analysis.live import LivePhase
+from lapsight.analysis.live_phase import LivePhase
 from lapsight.analysis.samples import Samples
 from lapsight.analysis.timeline import decode_timeline
 from lapsight.arrays import Integers

@@ -5,16 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from lapsight.analysis.intervals import Seconds, run_starts
-from lapsight.analysis.phase_chain import PhaseChain
+from lapsight.analysis.phase_chain import EDITED_TURN_EVERY_S, PhaseChain
 from lapsight.analysis.samples import Samples
 from lapsight.arrays import Flags, Floats, Integers
 from lapsight.network.manifest import Manifest
 
-LONGEST_HOLD_S = 4
-"""A frame speaks for the seconds since the one before it, up to this many."""
 _SHORTEST_PHASE_S = 4
+# A recording of this length is as likely to be a clip as a whole operation.
+_CLIP_S = 300
 _WHOLE_OPERATION_ODDS = 0.8
-_CLIP_ODDS = 0.02
 
 
 @dataclass(frozen=True)
@@ -52,55 +51,69 @@ def decode_timeline(
     if not manifest.phases or not samples.in_body.any():
         nothing = Timeline(np.zeros(1), np.zeros(0, np.int64))
         return nothing, np.zeros((count, len(manifest.phases)), np.float32)
-    chain = PhaseChain(manifest)
-    odds = _WHOLE_OPERATION_ODDS if duration_s > _shortest_operation_s(manifest) else _CLIP_ODDS
-    second_of_sample = samples.time_s.astype(np.int64).clip(0, count - 1)
-    likelihoods = _likelihoods(chain, samples, second_of_sample, count)
-    probabilities = _smooth(chain, likelihoods, odds) @ chain.phase_of_state
-
-    latest_sample = np.searchsorted(second_of_sample, np.arange(count), side="right") - 1
-    is_seen = samples.in_body[latest_sample.clip(0)]
-    is_seen[second_of_sample[samples.in_body]] = True
-    phases = _carried(probabilities.argmax(axis=1), is_seen)
-    lengths = np.diff(run_starts(phases), append=count)
-    phases = _carried(phases, (lengths >= min(_SHORTEST_PHASE_S, lengths.max())).repeat(lengths))
+    chain, seconds = PhaseChain(manifest), _by_second(samples, count)
+    phases, probabilities = _decode(chain, seconds, looseness=1)
+    unusual_turns = np.count_nonzero(~chain.is_usual_turn[phases[:-1], phases[1:]])
+    if unusual_turns * EDITED_TURN_EVERY_S < seconds.is_inside.sum():
+        looseness = 1 / (1 + (float(seconds.is_inside.sum()) / _CLIP_S) ** 4)
+        phases, probabilities = _decode(chain, seconds, looseness)
     edges = np.append(np.arange(count, dtype=np.float64), duration_s)
     return Timeline.merged(edges, phases), probabilities
 
 
-def _shortest_operation_s(manifest: Manifest) -> float:
-    """A recording that is shorter than this is a clip, which may lie anywhere."""
-    operations = manifest.phase_statistics.operations if manifest.phase_statistics else []
-    return min((sum(each.seconds.values()) for each in operations), default=0) / 2
+@dataclass(frozen=True)
+class _Seconds:
+    is_inside: Flags
+    """For every second, whether it has a frame inside the body, or follows one."""
+    seen: Integers
+    """The seconds that have such frames, and below, their frames' mean probabilities."""
+    tools: Floats
+    phases: Floats
 
 
-def _likelihoods(chain: PhaseChain, samples: Samples, seconds: Integers, count: int) -> Floats:
-    """A row a second, however many frames it has; ones where nothing was seen."""
+def _by_second(samples: Samples, count: int) -> _Seconds:
+    seconds = samples.time_s.astype(np.int64).clip(0, count - 1)
     seen, starts, frames = np.unique(
         seconds[samples.in_body], return_index=True, return_counts=True
     )
     tools, phases = (
-        np.add.reduceat(probabilities[samples.in_body], starts) / np.float32(frames[:, None])
+        np.add.reduceat(probabilities[samples.in_body], starts) / frames[:, None].astype(np.float32)
         for probabilities in (samples.tool_probabilities, samples.phase_probabilities)
     )
-    held_s = np.diff(seen, prepend=seen[0] - 1).clip(1, LONGEST_HOLD_S).astype(np.float32)
-    likelihoods = np.ones((count, len(chain.transitions)), np.float32)
-    likelihoods[seen] = chain.likelihood(tools, phases, held_s[:, None])
-    return likelihoods
+    latest = np.searchsorted(seconds, np.arange(count), side="right") - 1
+    is_inside = samples.in_body[latest.clip(0)]
+    is_inside[seen] = True
+    return _Seconds(is_inside, seen, tools, phases)
 
 
-def _smooth(chain: PhaseChain, likelihoods: Floats, whole_operation_odds: float) -> Floats:
+def _decode(chain: PhaseChain, seconds: _Seconds, looseness: float) -> tuple[Integers, Floats]:
+    """Each second's phase, and its probabilities."""
+    count = len(seconds.is_inside)
+    elapsed_s = np.diff(seconds.seen, prepend=seconds.seen[0] - 1)[:, None]
+    likelihoods = np.ones((count, len(chain.phase_of_state)), np.float32)
+    likelihoods[seconds.seen] = chain.likelihood(
+        seconds.tools, seconds.phases, elapsed_s, looseness
+    )
+    probabilities = _smooth(chain, likelihoods, looseness) @ chain.phase_of_state
+    phases = _carried(probabilities.argmax(axis=1), seconds.is_inside)
+    lengths = np.diff(run_starts(phases), append=count)
+    is_long = lengths >= min(_SHORTEST_PHASE_S, lengths.max())
+    return _carried(phases, is_long.repeat(lengths)), probabilities
+
+
+def _smooth(chain: PhaseChain, likelihoods: Floats, looseness: float) -> Floats:
     """The forward-backward algorithm."""
+    transitions, odds = chain.transitions(looseness), _WHOLE_OPERATION_ODDS * (1 - looseness)
     beliefs = np.empty_like(likelihoods)
-    expected = chain.opening(whole_operation_odds)
+    expected = chain.opening(odds)
     for belief, likelihood in zip(beliefs, likelihoods, strict=True):
         np.multiply(expected, likelihood, out=belief)
         belief /= belief.sum()
-        expected = belief @ chain.transitions
-    hindsight = chain.closing(whole_operation_odds)
+        expected = belief @ transitions
+    hindsight = chain.closing(odds)
     for belief, likelihood in zip(beliefs[::-1], likelihoods[::-1], strict=True):
         belief *= hindsight
-        hindsight = chain.transitions @ (hindsight * likelihood)
+        hindsight = transitions @ (hindsight * likelihood)
         hindsight /= hindsight.max()
     beliefs /= beliefs.sum(axis=1, keepdims=True)
     return beliefs

@@ -16,7 +16,7 @@ _TICKS_PER_S = 90_000
 _KEYFRAME_TICKS = 2 * _TICKS_PER_S
 _X264 = (
     # The two tools that the fastest preset leaves out and that save the most for their time.
-    "cabac=1:deblock=0,0:keyint=infinite"
+    "cabac=1:subme=1:keyint=infinite"
     # OpenCV converts with this matrix, and a player has to be told.
     ":colormatrix=smpte170m:colorprim=bt709:transfer=bt709"
 )

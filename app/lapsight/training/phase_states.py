@@ -1,8 +1,8 @@
 """Learns the states of the timeline's Markov chain from label sequences.
 
-Each phase is split into a few parts that follow one another, found from the tools in use: in
-clipping and cutting, the clipper comes before the scissors. Passing through every part takes time,
-which is how the chain knows how long a phase lasts.
+Each phase is split into equal parts that follow one another. Passing through them takes time,
+which is how the chain knows how long a phase lasts, and each has its own tools: in clipping and
+cutting, the clipper comes before the scissors.
 """
 
 from collections.abc import Sequence
@@ -18,10 +18,9 @@ from lapsight.network.phase_statistics import ChainState
 
 Weights: TypeAlias = NDArray[np.float64]
 
-_PARTS = 4
-_ROUNDS = 6
+_PARTS = 5
 # A set of tools has states of its own in a phase if it fills this much of it.
-_COMMON_SHARE = 0.01
+_COMMON_SHARE = 0.02
 # Each count is blended with this many seconds, or departures, of a wider average.
 _PRIOR_S = 20.0
 _PRIOR_DEPARTURES = 1.0
@@ -52,7 +51,7 @@ def learn_states(
         within = labels == phase
         tool_sets, set_of_second = _tool_sets(present[within], tools)
         visits = np.split(set_of_second, np.flatnonzero(begins_visit[within])[1:])
-        parts, changes = _find_parts(visits, len(tool_sets))
+        parts, changes = _split_into_parts(visits, len(tool_sets))
         state_of_second[within] = len(names) + parts * len(tool_sets) + set_of_second
         names += [(phases[phase], tool_set) for _ in changes for tool_set in tool_sets]
         stays += list(changes)
@@ -88,39 +87,14 @@ def _tool_sets(present: Flags, tools: Sequence[str]) -> tuple[list[list[str] | N
     return [*common, None], places[set_of_second.ravel()]
 
 
-def _find_parts(visits: list[Integers], sets: int) -> tuple[Integers, Weights]:
-    """Viterbi training: each second's part, and for each part how one tool set follows another."""
+def _split_into_parts(visits: list[Integers], sets: int) -> tuple[Integers, Weights]:
+    """Each second's part, and for each part how one tool set follows another."""
     now = np.concatenate(visits)
     before = np.concatenate([np.append(visit[0], visit[:-1]) for visit in visits])
-    overall = _blended(_counts(before, now, sets), (np.bincount(now, minlength=sets) + 1.0), 5)
+    overall = _blended(_counts(before, now, sets), np.bincount(now, minlength=sets) + 1.0, _PRIOR_S)
     parts = np.concatenate([np.arange(len(visit)) * _PARTS // len(visit) for visit in visits])
-    visit_starts = np.cumsum([len(visit) for visit in visits])[:-1]
-
-    def changes() -> Weights:
-        counts = [_counts(before[parts == p], now[parts == p], sets) for p in range(_PARTS)]
-        return _blended(np.stack(counts), overall, _PRIOR_S)
-
-    for _ in range(_ROUNDS):
-        scores = np.log(changes()[:, before, now])
-        parts = np.concatenate([_best_split(each) for each in np.split(scores, visit_starts, 1)])
-    return parts, changes()
-
-
-def _best_split(scores: Weights) -> Integers:
-    """The part of each second that gives the highest sum of (parts, seconds) `scores`."""
-    parts, seconds = scores.shape
-    if seconds < parts:
-        return np.arange(seconds)
-    totals = np.pad(scores.cumsum(axis=1), ((0, 0), (1, 0)))
-    best = np.append(-np.inf, totals[0, 1:])
-    gains = []
-    for total in totals[1:]:
-        gains.append(best - total)
-        best = total + np.append(-np.inf, np.maximum.accumulate(gains[-1])[:-1])
-    starts = [seconds]
-    for gain in reversed(gains):
-        starts.append(int(gain[: starts[-1]].argmax()))
-    return np.arange(parts).repeat(np.diff([0, *reversed(starts)]))
+    counts = [_counts(before[parts == part], now[parts == part], sets) for part in range(_PARTS)]
+    return parts, _blended(np.stack(counts), overall, _PRIOR_S)
 
 
 def _transitions(counts: Weights, stays: list[Weights]) -> Weights:
