@@ -15,7 +15,7 @@ _TAKEOVER_RATIO = 3.0
 # A stream begins as a clip, and leans on the order of phases more as it goes on.
 _SETTLING_S = 40
 # A phase that lasts less than this is a doubt, and no turn.
-_LASTING_S = 8
+_LASTING_S = 15
 # After this long with no view inside the body, it may be the next patient.
 _LONGEST_PAUSE_S = 300
 
@@ -41,7 +41,7 @@ class LivePhase:
         phases = [result.phase.probabilities[name] for name in self._names]
         self._sums += np.array([tool.probability for tool in result.tools] + phases, np.float32)
         self._frames += 1
-        means = np.split(self._sums / self._frames, [len(result.tools)])
+        means = np.split(self._sums / np.float32(self._frames), [len(result.tools)])
         for each in (self._ordered, self._loose):
             each.observe(*means)
         is_edited = self._loose.unusual_turns * EDITED_TURN_EVERY_S > self._ordered.age_s

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -87,7 +88,8 @@ class Operation:
 
     def to_bytes(self) -> bytes:
         """Corrections are not included: they are stored beside the model's answer."""
-        arrays = vars(self.samples) | {
+        arrays: dict[str, Any] = {
+            **vars(self.samples),
             "gaps": self.gaps,
             "box_tracks": self.box_tracks,
             "probabilities_by_second": self.probabilities_by_second,

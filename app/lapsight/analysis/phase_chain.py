@@ -8,6 +8,7 @@ which has only its frames to go by.
 """
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from lapsight.arrays import Floats, Integers
 from lapsight.network.manifest import Manifest
@@ -101,6 +102,6 @@ def _between(ends: tuple[float, float], looseness: float) -> float:
     return ends[0] + looseness * (ends[1] - ends[0])
 
 
-def _normalised(weights: Floats | list[float]) -> Floats:
+def _normalised(weights: ArrayLike) -> Floats:
     array = np.array(weights, np.float32)
     return np.asarray(array / array.sum())

@@ -88,7 +88,7 @@ class Samples:
     def unit_xyxy(self) -> Floats:
         """Every box in fractions of its picture."""
         sizes = np.tile(self.size, 2).repeat(self.box_counts, axis=0)
-        return self.box_xyxy / sizes.astype(np.float32)
+        return np.asarray(self.box_xyxy / sizes, np.float32)
 
     def heatmaps_by_frame(self) -> list[Pixels]:
         return np.split(self.heatmaps, self.present.sum(1).cumsum())[:-1]

@@ -77,8 +77,8 @@ def _by_second(samples: Samples, count: int) -> _Seconds:
         seconds[samples.in_body], return_index=True, return_counts=True
     )
     tools, phases = (
-        np.add.reduceat(probabilities[samples.in_body], starts) / frames[:, None].astype(np.float32)
-        for probabilities in (samples.tool_probabilities, samples.phase_probabilities)
+        (np.add.reduceat(each[samples.in_body], starts) / frames[:, None]).astype(np.float32)
+        for each in (samples.tool_probabilities, samples.phase_probabilities)
     )
     latest = np.searchsorted(seconds, np.arange(count), side="right") - 1
     is_inside = samples.in_body[latest.clip(0)]

@@ -11,7 +11,7 @@ from lapsight.analysis.operation import Operation
 from lapsight.errors import InputError, LapsightError
 from lapsight.exports.coco import coco_file
 from lapsight.exports.cvat import cvat_file
-from lapsight.exports.frames_csv import csv_lines
+from lapsight.exports.frames_csv import Cells, csv_lines
 from lapsight.exports.rows import picture_path, picture_rows, video_name
 from lapsight.exports.source import SAME_TIME_S, Source
 
@@ -50,7 +50,7 @@ def write_dataset(source: Source, path: Path) -> None:
 
 def _training_table(operation: Operation, video: str) -> Iterator[str]:
     phase_columns = ["phase", "phase_source"] if operation.phases else []
-    rows = (
+    rows: Iterator[Cells] = (
         [
             *(picture_path(video, row), video, row.frame),
             *((row.phase, row.phase_source) if operation.phases else ()),

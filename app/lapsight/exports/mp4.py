@@ -34,7 +34,7 @@ def write_mp4(pictures: Iterable[tuple[float, Pixels]], duration_s: float, path:
         encoder.pix_fmt, encoder.thread_type = "yuv420p", "FRAME"
         stream.time_base = encoder.time_base = Fraction(1, _TICKS_PER_S)
 
-        held: av.Packet | None = None
+        held: av.Packet[av.VideoStream] | None = None
         for frame in chain(_frames(chain([first], remaining)), [None]):
             # Each packet waits for the next, whose time is the end of its own.
             for packet in stream.encode(frame):

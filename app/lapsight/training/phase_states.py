@@ -83,7 +83,7 @@ def _tool_sets(present: Flags, tools: Sequence[str]) -> tuple[list[list[str] | N
     )
     is_common = seconds >= _COMMON_SHARE * len(present)
     places = np.where(is_common, is_common.cumsum() - 1, is_common.sum())
-    common = [[tools[tool] for tool in np.flatnonzero(flags)] for flags in sets[is_common]]
+    common = [[tools[tool] for tool in np.flatnonzero(flags).tolist()] for flags in sets[is_common]]
     return [*common, None], places[set_of_second.ravel()]
 
 
@@ -91,7 +91,8 @@ def _split_into_parts(visits: list[Integers], sets: int) -> tuple[Integers, Weig
     """Each second's part, and for each part how one tool set follows another."""
     now = np.concatenate(visits)
     before = np.concatenate([np.append(visit[0], visit[:-1]) for visit in visits])
-    overall = _blended(_counts(before, now, sets), np.bincount(now, minlength=sets) + 1.0, _PRIOR_S)
+    pooled = _counts(before, now, sets)
+    overall = _blended(pooled, pooled.sum(0) + 1, _PRIOR_S)
     parts = np.concatenate([np.arange(len(visit)) * _PARTS // len(visit) for visit in visits])
     counts = [_counts(before[parts == part], now[parts == part], sets) for part in range(_PARTS)]
     return parts, _blended(np.stack(counts), overall, _PRIOR_S)
