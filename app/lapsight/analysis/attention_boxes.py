@@ -1,4 +1,4 @@
-"""The tool paper's localizer: a heat map, Otsu's threshold, contours, filters and NMS."""
+"""The tool paper's localizer: a heat map, a threshold, contours, filters and NMS."""
 
 from dataclasses import dataclass
 
@@ -11,6 +11,7 @@ from lapsight.media.view import scope_mask
 from lapsight.network.manifest import AttentionSpec
 
 _SIZE = (112, 88)
+_RIM_PIXELS = 3
 
 
 @dataclass(frozen=True)
@@ -21,9 +22,13 @@ class MaskedHeat:
 
 def mask_heat(heat: Floats, spec: AttentionSpec) -> MaskedHeat:
     """`heat` runs from 0 to 1 over the view."""
-    upsampled = cv2.convertScaleAbs(cv2.resize(heat, _SIZE), alpha=255)
-    mask = cv2.threshold(upsampled, 0, 255, cv2.THRESH_BINARY | cv2.THRESH_OTSU)[1]
-    return MaskedHeat(np.asarray(upsampled), np.asarray(mask))
+    upsampled = cv2.resize(heat, _SIZE)
+    grey = cv2.convertScaleAbs(upsampled, alpha=255 / max(float(upsampled.max()), 1e-6))
+    method = cv2.THRESH_OTSU if spec.level is None else cv2.THRESH_BINARY
+    mask = cv2.threshold(grey, 255 * (spec.level or 0), 255, method)[1]
+    if gap := round(spec.cluster_gap * _SIZE[0] / 2):
+        mask = cv2.morphologyEx(mask, cv2.MORPH_CLOSE, _square(gap))
+    return MaskedHeat(np.asarray(grey), np.asarray(mask))
 
 
 def find_boxes(
@@ -34,22 +39,37 @@ def find_boxes(
     for contour in cv2.findContours(masked.mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
         region = np.zeros_like(masked.mask)
         cv2.drawContours(region, [contour], 0, (255,), cv2.FILLED)
-        if cv2.countNonZero(region) < spec.min_area * region.size:
+        heat = masked.heat & region
+        peak = int(heat.max()) / 255
+        if peak < spec.min_peak or cv2.countNonZero(region) < spec.min_area * region.size:
             continue
-        if edge is not None and not (region & edge).any():
-            continue
-        rectangles.append(cv2.boundingRect(contour))
-        peaks.append(cv2.minMaxLoc(masked.heat, region)[1] / 255)
-    kept = cv2.dnn.NMSBoxes(rectangles, peaks, spec.min_peak, spec.nms_iou)
+        if edge is None or (region & edge).any():
+            reach = spec.box_deviations
+            rectangles.append(_around_heat(heat, reach) if reach else cv2.boundingRect(contour))
+            peaks.append(peak)
     found = []
-    for index in list(kept)[:most]:
+    for index in list(cv2.dnn.NMSBoxes(rectangles, peaks, 0, spec.nms_iou))[:most]:
         left, top, width, height = rectangles[index]
         xyxy = np.array([left, top, left + width, top + height], np.float32)
-        found.append((peaks[index], xyxy / np.array(_SIZE * 2, np.float32)))
+        found.append((peaks[index], (xyxy / np.array(_SIZE * 2, np.float32)).clip(0, 1)))
     return found
+
+
+def _around_heat(heat: Pixels, deviations: float) -> cv2.typing.Rect2d:
+    """Unlike the rectangle around a region, this hardly follows a faint tail along the shaft."""
+    moments = cv2.moments(heat)
+    centre = np.array([moments["m10"], moments["m01"]]) / moments["m00"] + 0.5
+    # The twelfth is a pixel's own variance, so that no box is empty.
+    variances = np.array([moments["mu20"], moments["mu02"]]) / moments["m00"] + 1 / 12
+    reach = deviations * np.sqrt(variances)
+    return [*(centre - reach).tolist(), *(2 * reach).tolist()]
 
 
 def _edge_of_view(view_pixels: Pixels) -> Pixels:
     """The rim of the scope's round view, and all that lies outside it."""
-    kernel = np.ones((7, 7), np.uint8)
-    return ~np.asarray(cv2.erode(scope_mask(view_pixels, _SIZE), kernel, borderValue=(0,)))
+    inside = cv2.erode(scope_mask(view_pixels, _SIZE), _square(_RIM_PIXELS), borderValue=(0,))
+    return ~np.asarray(inside)
+
+
+def _square(radius: int) -> Pixels:
+    return np.ones((2 * radius + 1,) * 2, np.uint8)

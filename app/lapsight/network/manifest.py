@@ -1,8 +1,8 @@
 """A bundle's `manifest.json`: everything about a model except its weights."""
 
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
 
 from lapsight.network.phase_statistics import PhaseStatistics
 
@@ -36,9 +36,21 @@ class ToolHeadSpec(Section):
     """Whether class maps come with a box head."""
     earlier_blocks: list[int] = []
     """Blocks, counted from 1, whose tokens the class maps read beside the last block's."""
-    width: int = 128
-    pooled_cells: int = 12
+    width: PositiveInt = 128
+    fine: bool = True
+    """Whether class maps have twice the tokens' resolution, which takes boxes to learn well."""
+    pooled_cells: PositiveInt = 12
     """A tool's logit is the mean of this many of its map's highest cells."""
+    dropout: float = Field(default=0, ge=0, lt=1)
+    """Of whole tokens and of whole channels, in training."""
+    spread: bool = False
+    """Spread Grad-CAM over nearby tokens that look alike, so that it follows a tool's outline."""
+
+    @model_validator(mode="after")
+    def _spreads_over_tokens(self) -> Self:
+        if self.spread and (self.fine or self.kind != "class_maps"):
+            raise ValueError("spread needs class maps that are not fine")
+        return self
 
 
 class PhaseModelSpec(Section):
@@ -54,12 +66,19 @@ class PhaseModelSpec(Section):
 class AttentionSpec(Section):
     """The steps of the tool paper's localizer."""
 
+    level: float | None = Field(default=None, gt=0, lt=1)
+    """Where a heat map is cut, as a fraction of its peak. If unset, Otsu's method chooses."""
+    cluster_gap: float = Field(default=0, ge=0, le=1)
+    """Regions this close are one, as a fraction of the view's width."""
     touch_edge: bool = False
     """Keep only regions that reach the edge of the scope's view, as a tool's shaft does."""
     min_area: float = 0.002
     """Of a region, as a fraction of the view."""
     min_peak: float = 0.7
     """Of a region, as a fraction of its heat map's peak."""
+    box_deviations: PositiveFloat | None = None
+    """A box reaches this many standard deviations of its region's heat from their centre.
+    If unset, it is the rectangle around the region."""
     nms_iou: float = 0.3
 
 

@@ -14,6 +14,8 @@ from lapsight.network.manifest import ToolHeadSpec
 
 _RARE_LOGIT = -4.0
 _TYPICAL_REACH = 0.08
+_LIKENESS_TEMPERATURE = 0.25
+_SPREAD_TOKENS = 2.0
 
 
 class ToolOutputs(NamedTuple):
@@ -43,18 +45,31 @@ def cell_centres(rows: int, columns: int, device: torch.device) -> Tensor:
     return torch.stack(torch.meshgrid(across, down, indexing="xy"), dim=-1)
 
 
+def spread(maps: Tensor, patches: Tensor) -> Tensor:
+    """Each cell becomes the mean of the cells that are near it and whose tokens are like its own."""
+    rows, columns = maps.shape[2:]
+    tokens = patches.flatten(1, 2).float()
+    tokens = nn.functional.normalize(tokens - tokens.mean(1, keepdim=True), dim=-1)
+    likeness = (tokens @ tokens.transpose(1, 2)).float() / _LIKENESS_TEMPERATURE
+    places = cell_centres(rows, columns, maps.device) * maps.new_tensor([columns, rows])
+    distances = (places.flatten(0, 1)[:, None] - places.flatten(0, 1)).square().sum(-1)
+    weights = (likeness - distances / (2 * _SPREAD_TOKENS**2)).softmax(-1)
+    return (maps.flatten(2) @ weights.transpose(1, 2)).float().view_as(maps)
+
+
 class ClassMapHead(nn.Module):
-    """A map per tool at twice the tokens' resolution. Tools are small, so only its peak counts."""
+    """A map per tool. Tools are small, so only its peak counts."""
 
     def __init__(self, spec: ToolHeadSpec, token_width: int, tools: int) -> None:
         super().__init__()
-        fine = spec.width // 2
-        self.pooled_cells = spec.pooled_cells
+        fine = spec.width // 2 if spec.fine else spec.width
+        self.spec = spec
         self.reduce = _convolution(token_width * (1 + len(spec.earlier_blocks)), spec.width, 1)
         self.context = nn.Sequential(*(_convolution(spec.width, spec.width, 3) for _ in range(2)))
-        self.refine = nn.Sequential(
-            _convolution(spec.width, 4 * fine, 1), nn.PixelShuffle(2), _convolution(fine, fine, 3)
-        )
+        self.refine = nn.Sequential()
+        if spec.fine:
+            finer = [_convolution(spec.width, 4 * fine, 1), nn.PixelShuffle(2)]
+            self.refine.extend([*finer, _convolution(fine, fine, 3)])
         self.classifier = nn.Conv2d(fine, tools, 1)
         self.box_scorer = nn.Conv2d(fine, tools, 1) if spec.boxes else None
         self.box_reach = nn.Conv2d(fine, 4, 3, padding=1) if spec.boxes else None
@@ -62,10 +77,20 @@ class ClassMapHead(nn.Module):
             if layer is not None and layer.bias is not None:
                 nn.init.constant_(layer.bias, _RARE_LOGIT)
 
+    def forward(self, tokens: Tokens) -> ToolOutputs:
+        outputs = self.classify(self.features(tokens))
+        if not self.spec.spread or self.training:
+            return outputs
+        return outputs._replace(grad_cam=spread(outputs.grad_cam, tokens.patches))
+
     def features(self, tokens: Tokens) -> Tensor:
         """The layer that Grad-CAM explains."""
         earlier = [nn.functional.layer_norm(t, t.shape[-1:]) for t in tokens.earlier]
-        reduced = self.reduce(torch.cat([tokens.patches, *earlier], dim=-1).permute(0, 3, 1, 2))
+        inputs = torch.cat([tokens.patches, *earlier], dim=-1).permute(0, 3, 1, 2)
+        if self.training and self.spec.dropout:
+            kept_tokens = nn.functional.dropout(torch.ones_like(inputs[:, :1]), self.spec.dropout)
+            inputs = nn.functional.dropout2d(inputs, self.spec.dropout) * kept_tokens
+        reduced = self.reduce(inputs)
         features: Tensor = self.refine(reduced + self.context(reduced))
         return features
 
@@ -74,7 +99,7 @@ class ClassMapHead(nn.Module):
         evidence = nn.functional.conv2d(features, self.classifier.weight).float()
         assert self.classifier.bias is not None
         class_maps = evidence + self.classifier.bias[:, None, None]
-        logits = class_maps.flatten(2).topk(self.pooled_cells).values.mean(-1)
+        logits = class_maps.flatten(2).topk(self.spec.pooled_cells).values.mean(-1)
         outputs = ToolOutputs(logits, evidence.relu(), class_maps)
         if self.box_scorer is None or self.box_reach is None:
             return outputs
@@ -92,6 +117,9 @@ class PooledHead(nn.Module):
         super().__init__()
         self.norm = norm
         self.classifier = nn.Linear(token_width, tools)
+
+    def forward(self, tokens: Tokens) -> ToolOutputs:
+        return self.classify(self.features(tokens))
 
     def features(self, tokens: Tokens) -> Tensor:
         """The layer that Grad-CAM explains."""

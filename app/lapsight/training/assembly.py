@@ -5,18 +5,18 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors.torch import load_file
 
 from lapsight.errors import InputError
 from lapsight.network import pretrained
-from lapsight.network.bundle import WEIGHTS_FILE, Bundle
+from lapsight.network.bundle import Bundle
 from lapsight.network.manifest import Architecture, BackboneSpec, Manifest, PhaseVariant
 from lapsight.network.model import Network
+from lapsight.network.weights import load_network
 from lapsight.training.frames import LabelledFrames
 from lapsight.training.recipe import Recipe, Stage
 from lapsight.training.texts import embed_classes
 
-_TOOL_LOSSES = {"presence", "absence", "boxes"}
+_TOOL_LOSSES = {"presence", "absence", "area", "boxes"}
 _PHASE_LOSSES = {"phase", "contrastive", "backbone_phase"}
 _TOOL_PARTS = {"backbone", "tool_head", "tool_scale", "tool_shift"}
 
@@ -33,7 +33,7 @@ class Plan:
     def kept_parts(self) -> set[str]:
         if self.base is None:
             return set()
-        return _TOOL_PARTS | {"phase_backbone"} if self.variant else _TOOL_PARTS
+        return _TOOL_PARTS | {"phase_backbone", "body_gate"} if self.variant else _TOOL_PARTS
 
     def architecture(self, data: LabelledFrames) -> Architecture:
         source = self.base.manifest if self.base else self.recipe.network
@@ -107,7 +107,8 @@ class Plan:
             network.phase_model.tool_texts.copy_(tool_texts)
             network.phase_model.phase_texts.copy_(phase_texts)
         if self.base is not None:
-            stored = load_file(self.base.folder / WEIGHTS_FILE)
+            finished = load_network(self.base)
+            network.input_ranges, stored = finished.input_ranges, finished.state_dict()
             kept = {key: t for key, t in stored.items() if key.partition(".")[0] in self.kept_parts}
             network.load_state_dict(kept, strict=False)
         return network, folders

@@ -1,6 +1,7 @@
 """Class names in label files, matched to the names that a bundle or a recipe knows."""
 
 from collections.abc import Sequence
+from difflib import get_close_matches
 
 from lapsight.errors import InputError
 from lapsight.training.tables import Column, name_key, parse_number
@@ -50,7 +51,8 @@ def find_phases(columns: Sequence[Column], cholec80_tools: bool) -> list[str]:
             return list(CHOLEC80_PHASES)
         return sorted(numbers, key=numbers.__getitem__)
     # Among Cholec80's phases a stranger is a slip of the pen, and must not become a class.
-    shared = spellings.keys() & index_by_key(CHOLEC80_PHASES).keys()
+    known = list(index_by_key(CHOLEC80_PHASES))
+    shared = [key for key in spellings if get_close_matches(key, known, cutoff=0.9)]
     return list(CHOLEC80_PHASES) if len(shared) > 0.7 * len(names) else names
 
 

@@ -2,7 +2,7 @@
 
 import shutil
 import tempfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,9 @@ from lapsight.training.frames import LabelledFrame
 from lapsight.training.recipe import Stage
 
 _LABELS = tuple(field for field in Example._fields if field != "pixels")
+_BEFORE_HEADS = ("patches", "summary")
+_BEFORE_PHASE = ("summary", "probabilities")
+_CHUNK = 64
 
 
 class Pass:
@@ -49,8 +52,8 @@ class Pass:
     @cached_property
     def tools(self) -> ToolOutputs:
         last, *earlier = self.patches.unbind(1)
-        head = self.network.tool_head
-        return head.classify(head.features(Tokens(torch.empty(0), last, earlier)))
+        outputs: ToolOutputs = self.network.tool_head(Tokens(torch.empty(0), last, earlier))
+        return outputs
 
     @cached_property
     def probabilities(self) -> Tensor:
@@ -68,8 +71,19 @@ def frozen_parts(network: Network, stage: Stage) -> tuple[str, ...]:
     if stage.augment or not stage.parts <= {"tool_head", "phase_model"}:
         return ()
     if "tool_head" not in stage.parts:
-        return ("summary", "probabilities")
-    return ("patches",) if network.phase_model is None else ("patches", "summary")
+        return _BEFORE_PHASE
+    return ("patches",) if network.phase_model is None else _BEFORE_HEADS
+
+
+@torch.no_grad()
+def _to_store(computed: Pass, part: str) -> Tensor:
+    if part != "probabilities":
+        tensor: Tensor = getattr(computed, part)
+        return tensor.half()
+    # The same bits whether or not the patches were stored first, as a resumed run needs.
+    patches = computed.patches.half().float()
+    with torch.autocast(patches.device.type, enabled=False):
+        return Pass(computed.network, computed.batch, {"patches": patches}).probabilities.half()
 
 
 class FeatureStore:
@@ -80,36 +94,51 @@ class FeatureStore:
         self._parts: tuple[str, ...] = ()
         self._frames: Sequence[LabelledFrame] = ()
         self._arrays: dict[str, NDArray[Any]] = {}
-        self._stored: set[int] = set()
+        self.rows: set[int] = set()
+        """The frames that it has, by their place in the list that it holds."""
 
-    def lacking(
-        self, parts: tuple[str, ...], frames: Sequence[LabelledFrame], rows: Iterable[int]
-    ) -> list[int]:
-        if parts != self._parts or [f.path for f in frames] != [f.path for f in self._frames]:
-            self._parts, self._frames, self._arrays, self._stored = parts, frames, {}, set()
-        return sorted(set(rows) - self._stored)
+    def hold(
+        self, network: Network, parts: tuple[str, ...], frames: Sequence[LabelledFrame]
+    ) -> None:
+        """Keeps what is still of use for these parts of these frames."""
+        if [frame.path for frame in frames] != [frame.path for frame in self._frames]:
+            self._parts = ()
+        if (self._parts, parts) == (_BEFORE_HEADS, _BEFORE_PHASE):
+            # Worked out from the stored patches, which saves a second pass of the backbone.
+            stored = sorted(self.rows)
+            for rows in (stored[at : at + _CHUNK] for at in range(0, len(stored), _CHUNK)):
+                self._write(
+                    "probabilities", rows, _to_store(self.get(network, rows), "probabilities")
+                )
+            del self._arrays["patches"]
+        elif parts != self._parts:
+            self._arrays, self.rows = {}, set()
+        self._parts, self._frames = parts, frames
 
     def put(self, rows: list[int], computed: Pass) -> bool:
         """False if the frames would take more than half of the free disk."""
         tensors = {name: getattr(computed.batch, name) for name in _LABELS}
-        tensors |= {name: getattr(computed, name).half() for name in self._parts}
-        if not self._arrays:
-            size = len(self._frames) * sum(tensor[0].nbytes for tensor in tensors.values())
-            if size > shutil.disk_usage(self._folder).free / 2:
-                return False
+        tensors |= {name: _to_store(computed, name) for name in self._parts}
+        size = len(self._frames) * sum(tensor[0].nbytes for tensor in tensors.values())
+        if not self._arrays and size > shutil.disk_usage(self._folder).free / 2:
+            self._parts = ()
+            return False
         for name, tensor in tensors.items():
-            values = tensor.cpu().numpy()
-            if name not in self._arrays:
-                # The file has no name, so it goes with the process however that ends.
-                with tempfile.TemporaryFile(dir=self._folder) as file:
-                    shape = (len(self._frames), *values.shape[1:])
-                    self._arrays[name] = np.memmap(file, values.dtype, "w+", shape=shape)
-            self._arrays[name][rows] = values
-        self._stored.update(rows)
+            self._write(name, rows, tensor)
+        self.rows.update(rows)
         return True
 
     def get(self, network: Network, rows: list[int]) -> Pass:
         device = network.backbone.mean.device
-        tensors = {name: torch.from_numpy(a[rows]).to(device) for name, a in self._arrays.items()}
-        batch = Example(torch.empty(0), *(tensors[name] for name in _LABELS))
-        return Pass(network, batch, {name: tensors[name].float() for name in self._parts})
+        tensors = {n: torch.from_numpy(self._arrays[n][rows]) for n in (*_LABELS, *self._parts)}
+        batch = Example(torch.empty(0), *(tensors[name].to(device) for name in _LABELS))
+        return Pass(network, batch, {n: tensors[n].to(device).float() for n in self._parts})
+
+    def _write(self, name: str, rows: list[int], tensor: Tensor) -> None:
+        values = tensor.cpu().numpy()
+        if name not in self._arrays:
+            # The file has no name, so it goes with the process however that ends.
+            with tempfile.TemporaryFile(dir=self._folder) as file:
+                shape = (len(self._frames), *values.shape[1:])
+                self._arrays[name] = np.memmap(file, values.dtype, "w+", shape=shape)
+        self._arrays[name][rows] = values

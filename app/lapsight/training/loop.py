@@ -74,7 +74,7 @@ class StageRun:
             torch.manual_seed(self._seed + step)
             for group, peak in zip(self.optimizer.param_groups, peaks, strict=True):
                 group["lr"] = peak * self.schedule.rate_factor(step)
-            terms = self._loss_terms(computed, step)
+            terms = self._tool_terms(computed, step) | self._phase_terms(computed)
             self._scaler.scale(torch.stack(list(terms.values())).sum()).backward()
             if self._stage.max_gradient_norm:
                 self._scaler.unscale_(self.optimizer)
@@ -92,8 +92,11 @@ class StageRun:
 
     def _fill(self, store: FeatureStore) -> bool:
         parts = frozen_parts(self._network, self._stage)
-        drawn = (draw.frame for batch in self.schedule.batches() for draw in batch)
-        lacking = store.lacking(parts, self._data.frames, drawn if parts else ())
+        store.hold(self._network, parts, self._data.frames)
+        if not parts:
+            return False
+        drawn = {draw.frame for batch in self.schedule.batches() for draw in batch}
+        lacking = sorted(drawn - store.rows)
         size = self._stage.batch_size
         if groups := [lacking[at : at + size] for at in range(0, len(lacking), size)]:
             passes = self._from_pictures([Draw(row, None) for row in rows] for rows in groups)
@@ -101,7 +104,7 @@ class StageRun:
                 with torch.no_grad(), mixed_precision(self._device):
                     if not store.put(rows, computed):
                         return False
-        return bool(parts)
+        return True
 
     def _from_pictures(self, batches: Iterable[list[Draw]]) -> Iterator[Pass]:
         on_gpu = self._device.type == "cuda"
@@ -115,38 +118,42 @@ class StageRun:
             batch = Example(*(tensor.to(self._device, non_blocking=True) for tensor in on_host))
             yield Pass(self._network, batch, {})
 
-    def _loss_terms(self, computed: Pass, step: int) -> dict[str, Tensor]:
-        weights, batch, terms = self._stage.losses, computed.batch, {}
+    def _tool_terms(self, computed: Pass, step: int) -> dict[str, Tensor]:
+        weights, present, terms = self._stage.losses, computed.batch.present, {}
+        if not (weights.presence or weights.boxes):
+            return {}
         with mixed_precision(self._device):
-            wants_tools = weights.presence or weights.absence or weights.boxes
-            tools = computed.tools if wants_tools else None
+            tools = computed.tools
+        logits = tools.logits
+        if (maps := tools.class_maps) is not None:
+            last = self._network.manifest.tool_head.pooled_cells
+            cells = self.schedule.pooled_cells(step, maps[0, 0].numel(), last)
+            logits = losses.pool(maps, present, cells, self._stage.inward_pull)
+            if weights.absence:
+                terms["absence"] = weights.absence * losses.absence_loss(maps, present)
+            if weights.area:
+                is_late = 2 * step > self.schedule.steps
+                terms["area"] = is_late * weights.area * losses.area_loss(maps, present)
+        presence = losses.presence_loss(logits, present, self._class_weights)
+        boxes = losses.box_losses(tools, computed.batch) if weights.boxes else {}
+        terms |= {name: weights.boxes * loss for name, loss in boxes.items()}
+        return {"presence": weights.presence * presence, **terms}
+
+    def _phase_terms(self, computed: Pass) -> dict[str, Tensor]:
+        weights, model, logits = self._stage.losses, self._network.phase_model, {}
+        with mixed_precision(self._device):
+            if weights.backbone_phase:
+                logits["backbone_phase"] = (computed.summary[:, 0] @ self.probe).float()
             phase = computed.phase if weights.phase or weights.contrastive else None
-            summary = computed.summary if weights.backbone_phase else None
-        if tools is not None:
-            logits = tools.logits
-            if tools.class_maps is not None:
-                maps, last = tools.class_maps.flatten(2), self._network.manifest.tool_head
-                pooled = self.schedule.pooled_cells(step, maps.shape[2], last.pooled_cells)
-                logits = maps.topk(pooled).values.mean(-1)
-                if weights.absence:
-                    terms["absence"] = weights.absence * losses.absence_loss(maps, batch.present)
-            presence = losses.presence_loss(logits, batch.present, self._class_weights)
-            terms["presence"] = weights.presence * presence
-            if weights.boxes:
-                terms |= {k: weights.boxes * v for k, v in losses.box_losses(tools, batch).items()}
-
-        def add_phase_loss(name: str, logits: Tensor) -> None:
-            loss = losses.phase_loss(logits, batch.phase, self._stage.phase_smoothing)
-            terms[name] = getattr(weights, name) * loss
-
-        if summary is not None:
-            add_phase_loss("backbone_phase", summary[:, 0].float() @ self.probe)
-        if phase is not None and (model := self._network.phase_model) is not None:
-            if weights.phase:
-                add_phase_loss("phase", phase.logits)
-            if weights.contrastive:
-                add_phase_loss("contrastive", model.contrast(phase.image_embedding.float()))
-        return terms
+        if phase is not None and weights.phase:
+            logits["phase"] = phase.logits
+        if phase is not None and model is not None and weights.contrastive:
+            logits["contrastive"] = model.contrast(phase.image_embedding.float())
+        truth, smoothing = computed.batch.phase, self._stage.phase_smoothing
+        return {
+            name: getattr(weights, name) * losses.phase_loss(each, truth, smoothing)
+            for name, each in logits.items()
+        }
 
 
 def _learning_parts(network: Network, stage: Stage) -> list[list[nn.Parameter]]:

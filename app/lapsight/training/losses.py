@@ -17,9 +17,24 @@ def presence_loss(logits: Tensor, present: Tensor, class_weights: Tensor) -> Ten
     return (losses * class_weights * (present != NO_LABEL)).sum(1).mean()
 
 
+def pool(class_maps: Tensor, present: Tensor, cells: int, inward_pull: float) -> Tensor:
+    """Each map's logit for training: the mean of its `cells` best cells."""
+    rows, columns = class_maps.shape[2:]
+    ranks = maps = class_maps.flatten(2)
+    if inward_pull:
+        outwards = (cell_centres(rows, columns, maps.device) - 0.5).square().sum(-1).flatten()
+        # Among cells that are sure enough already, being surer counts for little.
+        inner_first = maps.clamp(max=1) + 0.1 * maps - inward_pull * outwards
+        ranks = torch.where(present[..., None] == 1, inner_first, maps)
+    return maps.gather(2, ranks.topk(cells).indices).mean(-1)
+
+
 def absence_loss(class_maps: Tensor, present: Tensor) -> Tensor:
-    """An absent tool is absent from every cell. The maps are (batch, tools, cells)."""
-    return (softplus(class_maps).mean(-1) * (present == 0)).sum(1).mean()
+    return (softplus(class_maps).mean((2, 3)) * (present == 0)).sum(1).mean()
+
+
+def area_loss(class_maps: Tensor, present: Tensor) -> Tensor:
+    return (class_maps.sigmoid().mean((2, 3)) * (present == 1)).sum(1).mean()
 
 
 def phase_loss(logits: Tensor, phase: Tensor, smoothing: float) -> Tensor:

@@ -25,6 +25,8 @@ class LossWeights(Section):
     presence: NonNegativeFloat = 0
     absence: NonNegativeFloat = 0
     """Holds every cell of an absent tool's class map down, not only its highest."""
+    area: NonNegativeFloat = 0
+    """Keeps a present tool's class map small, in the second half of the stage."""
     boxes: NonNegativeFloat = 0
     phase: NonNegativeFloat = 0
     contrastive: NonNegativeFloat = 0
@@ -54,6 +56,8 @@ class Stage(Section):
     """Weigh each tool's loss by N / (K * n_k), as the tool paper does."""
     first_pooled_share: float = Field(0, ge=0, le=1)
     """Pool this much of each class map at first, so that it does not settle on a chance spot."""
+    inward_pull: NonNegativeFloat = 0
+    """Prefer a present tool's cells near the view's centre: of a tool, that end is the tip."""
     phase_smoothing: float = Field(0, ge=0, le=1)
     augment: bool = False
     balance: bool = False

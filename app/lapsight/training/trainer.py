@@ -73,9 +73,11 @@ class Trainer:
                     calibration.fit_probabilities(network, data.only(held_out))
             position.step = 0
 
-        remark("Measuring ranges for int8, and what a view inside the body looks like.")
-        with torch.compiler.set_stance("force_eager"):
-            calibration.finish(network, data)
+        # An ablation has its base's backbones, and with them all that this would measure.
+        if plan.variant is None:
+            remark("Measuring ranges for int8, and what a view inside the body looks like.")
+            with torch.compiler.set_stance("force_eager"):
+                calibration.finish(network, data)
         if plan.base is not None:
             network.manifest.most_instances = plan.base.manifest.most_instances
         network.manifest.trained_steps += position.total_steps

@@ -12,6 +12,7 @@ from pycocotools.mask import iou
 from pydantic import BaseModel
 
 from lapsight.arrays import Flags, Floats
+from lapsight.results import FrameResult
 from lapsight.training.frames import BoxLabels
 from lapsight.training.scoring.tools import Detection
 
@@ -40,6 +41,23 @@ class BoxScores(BaseModel):
     coco_map_50: float
     peak_in_box: float | None
     """Of the heat maps of tools that do have a box."""
+
+
+def box_answers(truth: BoxLabels, result: FrameResult, names: list[str]) -> BoxAnswers:
+    boxes = [box for box in result.boxes if box.tool in names]
+    xyxy = np.array([box.xyxy for box in boxes], np.float32).reshape(-1, 4)
+    predicted = BoxLabels(
+        xyxy / np.array([result.width, result.height] * 2, np.float32),
+        np.array([names.index(box.tool) for box in boxes], np.int64),
+    )
+    peaks = {}
+    for heatmap in result.heatmaps:
+        if heatmap.tool in names:
+            grid = np.array(heatmap.grid)
+            row, column = divmod(int(grid.argmax()), grid.shape[1])
+            peak = ((column + 0.5) / grid.shape[1], (row + 0.5) / grid.shape[0])
+            peaks[names.index(heatmap.tool)] = peak
+    return BoxAnswers(truth, predicted, np.array([box.score for box in boxes], np.float32), peaks)
 
 
 def score_boxes(frames: Sequence[BoxAnswers], names: Sequence[str]) -> BoxScores | None:

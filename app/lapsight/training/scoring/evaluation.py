@@ -11,10 +11,10 @@ from lapsight.arrays import Integers
 from lapsight.network.manifest import Manifest
 from lapsight.results import FrameOptions, FrameResult, Localizer
 from lapsight.training.examples import read_picture
-from lapsight.training.frames import BoxLabels, LabelledFrame, LabelledFrames
+from lapsight.training.frames import LabelledFrame, LabelledFrames
 from lapsight.training.label_files import FRAME_RATE
 from lapsight.training.progress import tracked
-from lapsight.training.scoring.boxes import BoxAnswers
+from lapsight.training.scoring.boxes import BoxAnswers, box_answers
 from lapsight.training.scoring.phases import PhaseAnswers
 from lapsight.training.scoring.scores import Answers, Scores
 from lapsight.training.scoring.tools import ToolAnswers
@@ -59,7 +59,7 @@ class Gathered:
             [(t, s.probability, s.present) for t, s in zip(frame.present, tools, strict=True)]
         )
         if frame.boxes is not None:
-            self._boxes.append(_box_answers(frame.boxes, result, self._data.tools))
+            self._boxes.append(box_answers(frame.boxes, result, self._data.tools))
         self._in_body += result.in_body
         self._video.append((frame, result.model_copy(update={"heatmaps": []})))
 
@@ -114,20 +114,3 @@ def _evenly_spaced(seen: Sequence[Seen]) -> list[Seen]:
         if count >= max(0.9 * (numbers[-1] - numbers[0]) / step, _SHORTEST_RUN):
             return [by_number[number] for number in numbers if number % step == offset]
     return []
-
-
-def _box_answers(truth: BoxLabels, result: FrameResult, names: list[str]) -> BoxAnswers:
-    boxes = [box for box in result.boxes if box.tool in names]
-    xyxy = np.array([box.xyxy for box in boxes], np.float32).reshape(-1, 4)
-    predicted = BoxLabels(
-        xyxy / np.array([result.width, result.height] * 2, np.float32),
-        np.array([names.index(box.tool) for box in boxes], np.int64),
-    )
-    peaks = {}
-    for heatmap in result.heatmaps:
-        if heatmap.tool in names:
-            grid = np.array(heatmap.grid)
-            row, column = divmod(int(grid.argmax()), grid.shape[1])
-            peak = ((column + 0.5) / grid.shape[1], (row + 0.5) / grid.shape[0])
-            peaks[names.index(heatmap.tool)] = peak
-    return BoxAnswers(truth, predicted, np.array([box.score for box in boxes], np.float32), peaks)
