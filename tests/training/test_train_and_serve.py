@@ -3,13 +3,13 @@
 import json
 
 import pytest
+from tests.pictures import encode
 from typer.testing import CliRunner
 
 from lapsight.analysis.analyzer import Analyzer
 from lapsight.cli import app
 from lapsight.client import Client
 from lapsight.errors import InputError
-from tests.pictures import encode
 from tests.servers import running_server
 from tests.training.drawn import PHASES, TOOLS, scene
 from tests.videos import encode_video
@@ -32,19 +32,19 @@ def test_the_default_recipe_learns_other_classes_and_serves_them(
     recipe = small_recipe(
         "cholec-small",
         "dinov2",
-        f"""
+        """
         network.backbone.blocks = 2
         network.backbone.frozen_blocks = 1
-        network.tool_head = {{ earlier_blocks = [1], width = 32 }}
-        network.phase_model = {{ width = 32, layers = 1 }}
+        network.tool_head = { earlier_blocks = [1], width = 32 }
+        network.phase_model = { width = 32, layers = 1 }
         [[stages]]
         name = "all but two patients"
         hold_out = ["Case3", "video70"]
-        learning_rates = {{ tool_head = 1e-2, phase_model = 3e-3 }}
+        learning_rates = { tool_head = 1e-2, phase_model = 3e-3 }
         warmup_steps = 5
         [[stages]]
         name = "all patients"
-        learning_rates = {{ tool_head = 1e-2, phase_model = 3e-3 }}
+        learning_rates = { tool_head = 1e-2, phase_model = 3e-3 }
         warmup_steps = 5
         augment = false
         """,

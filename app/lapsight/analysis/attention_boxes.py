@@ -68,7 +68,7 @@ def _around_heat(heat: Pixels, deviations: float) -> cv2.typing.Rect2d:
 def _edge_of_view(view_pixels: Pixels) -> Pixels:
     """The rim of the scope's round view, and all that lies outside it."""
     inside = cv2.erode(scope_mask(view_pixels, _SIZE), _square(_RIM_PIXELS), borderValue=(0,))
-    return ~np.asarray(inside)
+    return ~np.asarray(inside, np.uint8)
 
 
 def _square(radius: int) -> Pixels:

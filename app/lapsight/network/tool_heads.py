@@ -46,7 +46,7 @@ def cell_centres(rows: int, columns: int, device: torch.device) -> Tensor:
 
 
 def spread(maps: Tensor, patches: Tensor) -> Tensor:
-    """Each cell becomes the mean of the cells that are near it and whose tokens are like its own."""
+    """Each cell becomes the mean of the nearby cells whose tokens are like its own."""
     rows, columns = maps.shape[2:]
     tokens = patches.flatten(1, 2).float()
     tokens = nn.functional.normalize(tokens - tokens.mean(1, keepdim=True), dim=-1)

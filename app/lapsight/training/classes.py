@@ -1,10 +1,11 @@
 """Class names in label files, matched to the names that a bundle or a recipe knows."""
 
+from collections import Counter
 from collections.abc import Sequence
 from difflib import get_close_matches
 
 from lapsight.errors import InputError
-from lapsight.training.tables import Column, name_key, parse_number
+from lapsight.training.tables import Column, name_key, parse_flag, parse_number
 
 CHOLEC80_TOOLS = ("Grasper", "Bipolar", "Hook", "Scissors", "Clipper", "Irrigator", "SpecimenBag")
 CHOLEC80_PHASES = (
@@ -22,12 +23,13 @@ def index_by_key(names: Sequence[str]) -> dict[str, int]:
     return {name_key(name): index for index, name in enumerate(names)}
 
 
-def order_tools(columns: Sequence[Column], known: Sequence[str]) -> dict[str, Column]:
+def find_tools(columns: Sequence[Column], known: Sequence[str]) -> dict[str, Column]:
     """Tool columns under their known names, in the known order. With none known, as they are."""
+    names = known or CHOLEC80_TOOLS
+    columns = [c for c in columns if name_key(c.name) in index_by_key(names) or _is_flags(c)]
     by_key = {name_key(column.name): column for column in columns}
     if not known and not by_key.keys() <= index_by_key(CHOLEC80_TOOLS).keys():
         return {column.name: column for column in columns}
-    names = known or CHOLEC80_TOOLS
     for key, column in by_key.items():
         if key not in index_by_key(names):
             raise InputError(
@@ -35,6 +37,13 @@ def order_tools(columns: Sequence[Column], known: Sequence[str]) -> dict[str, Co
                 f"{', '.join(names)}. Rename or remove that column."
             )
     return {name: by_key[name_key(name)] for name in names if name_key(name) in by_key}
+
+
+def _is_flags(column: Column) -> bool:
+    """Mostly, not wholly: a slip in a tool's column is an error, and a column of notes is not."""
+    counts = Counter(cell for cell in column.cells if cell)
+    flags = sum(count for cell, count in counts.items() if parse_flag(cell) is not None)
+    return flags > counts.total() / 2
 
 
 def find_phases(columns: Sequence[Column], cholec80_tools: bool) -> list[str]:

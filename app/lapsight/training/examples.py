@@ -58,7 +58,7 @@ class Examples(Dataset[Example]):
         frame = self.frames[draw.frame]
         picture = read_picture(frame, self.input_size)
         view = picture.view(self.input_size)
-        unit_view = np.array(view.xyxy, np.float32) / np.float32([view.width, view.height] * 2)
+        unit_view = np.divide(view.xyxy, [view.width, view.height] * 2, dtype=np.float32)
         boxes = None if frame.boxes is None else frame.boxes.xyxy
         if draw.seed is None:
             pixels = view.pixels

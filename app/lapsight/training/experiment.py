@@ -60,6 +60,8 @@ class Experiment:
         for split in splits:
             self._check(split, data)
         self._claim(out, data)
+        remark(f"{len(data.frames):,} frames of {len(data.videos)} videos.")
+        remark(f"Tools: {', '.join(data.tools)}. Phases: {', '.join(data.phases) or 'none'}.")
         folds: list[Scores] = []
         ablations: dict[str, list[Scores]] = {}
         for number, split in enumerate(splits, 1):

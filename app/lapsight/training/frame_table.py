@@ -11,7 +11,7 @@ from lapsight.training import classes
 from lapsight.training.coco_boxes import read_boxes
 from lapsight.training.frames import LabelledFrame, LabelledFrames
 from lapsight.training.label_files import FRAME_RATE
-from lapsight.training.tables import Column, name_key, parse_flag, read_table
+from lapsight.training.tables import Column, name_key, read_table
 
 _NOT_TOOLS = ("path", "video", "frame", "times", "phase")
 
@@ -24,11 +24,8 @@ def read_frame_table(
     paths = _pictures(table["path"])
     videos = [video.casefold() for video in table["video"].texts()]
     numbers = _frame_numbers(table, videos)
-    known = classes.index_by_key(tools or classes.CHOLEC80_TOOLS)
-    tool_columns = classes.order_tools(
-        [c for key, c in table.items() if key not in _NOT_TOOLS and (key in known or _is_flags(c))],
-        tools,
-    )
+    others = [column for key, column in table.items() if key not in _NOT_TOOLS]
+    tool_columns = classes.find_tools(others, tools)
     names = list(tool_columns)
     flags = [column.flags() for column in tool_columns.values()]
     present: Flags = np.array(flags, bool).reshape(len(names), len(paths)).T
@@ -80,10 +77,3 @@ def _frame_numbers(table: dict[str, Column], videos: list[str]) -> list[int]:
         numbers.append(FRAME_RATE * seen[video])
         seen[video] += 1
     return numbers
-
-
-def _is_flags(column: Column) -> bool:
-    """Mostly, not wholly: a slip in a tool's column is an error, and a column of notes is not."""
-    counts = Counter(cell for cell in column.cells if cell)
-    flags = sum(count for cell, count in counts.items() if parse_flag(cell) is not None)
-    return flags > counts.total() / 2

@@ -81,7 +81,7 @@ def read_tool_files(
     rows = {}
     for video, table in _read_tables(folder, "tool", videos, ("frame",)):
         frames = table.pop("frame")
-        columns = classes.order_tools(list(table.values()), names or tools)
+        columns = classes.find_tools(list(table.values()), names or tools)
         names = names or list(columns)
         if not columns or list(columns) != names:
             raise InputError(f"{frames.file} needs a column for each tool: {', '.join(names)}.")

@@ -110,7 +110,7 @@ class StageRun:
         on_gpu = self._device.type == "cuda"
         loader = DataLoader(
             Examples(self._data.frames, self._network.manifest.input_size),
-            batch_sampler=batches,  # type: ignore[arg-type]
+            batch_sampler=batches,
             num_workers=min(os.cpu_count() or 1, _MOST_WORKERS) if on_gpu else 0,
             pin_memory=on_gpu,
         )

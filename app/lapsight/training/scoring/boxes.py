@@ -46,8 +46,9 @@ class BoxScores(BaseModel):
 def box_answers(truth: BoxLabels, result: FrameResult, names: list[str]) -> BoxAnswers:
     boxes = [box for box in result.boxes if box.tool in names]
     xyxy = np.array([box.xyxy for box in boxes], np.float32).reshape(-1, 4)
+    size = np.array([result.width, result.height] * 2)
     predicted = BoxLabels(
-        xyxy / np.array([result.width, result.height] * 2, np.float32),
+        (xyxy / size).astype(np.float32),
         np.array([names.index(box.tool) for box in boxes], np.int64),
     )
     peaks = {}

@@ -70,7 +70,7 @@ def _accuracies(folds: Sequence[Scores], by_video: bool) -> list[float]:
 def _spreads(folds: Sequence[Scores]) -> dict[str, Spread]:
     columns: dict[str, list[float]] = {}
     for fold in folds:
-        figures = {}
+        figures: dict[str, float] = {}
         if tools := fold.tools:
             figures |= {"tools mAP": tools.map, "tools F1": tools.mean.f1}
             figures["tools recall"] = tools.mean.recall
