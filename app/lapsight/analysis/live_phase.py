@@ -9,11 +9,11 @@ from lapsight.arrays import Floats
 from lapsight.network.manifest import Manifest
 from lapsight.results import FrameResult, Phase
 
-_FROM_THE_START_ODDS = 0.5
+_FROM_THE_START_ODDS = 0.9
 # Another phase must be this many times likelier to take over, so that the name doesn't flicker.
 _TAKEOVER_RATIO = 3.0
 # A stream begins as a clip, and leans on the order of phases more as it goes on.
-_SETTLING_S = 40
+_SETTLING_S = 10
 # A phase that lasts less than this is a doubt, and no turn.
 _LASTING_S = 15
 # After this long with no view inside the body, it may be the next patient.
@@ -95,10 +95,9 @@ class _Filter:
             if self._lasting_phase is not None:
                 self.unusual_turns += not self._chain.is_usual_turn[self._lasting_phase, self.phase]
             self._lasting_phase = self.phase
-        transitions = self._chain.transitions(self._looseness)
         self._expected, self._elapsed_s = self._belief, seconds
         for _ in range(seconds):
-            self._expected = self._expected @ transitions
+            self._expected = self._chain.forward(self._expected, self._looseness)
         self.age_s += seconds
 
     @property

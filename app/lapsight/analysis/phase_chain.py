@@ -7,8 +7,11 @@ clipper that appears is strong evidence, and a hook that stays is not counted af
 which has only its frames to go by.
 """
 
+import math
+
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.sparse import csr_array
 
 from lapsight.arrays import Floats, Integers
 from lapsight.network.manifest import Manifest
@@ -42,12 +45,14 @@ class PhaseChain:
         self._first = _normalised([state.first + 1e-9 * state.share for state in states])
         self._last = _normalised([state.last + 1e-9 * state.share for state in states])
 
-        self._steps = np.zeros((len(states), len(states)), np.float32)
-        for row, state in zip(self._steps, states, strict=True):
+        steps = np.zeros((len(states), len(states)), np.float32)
+        for row, state in zip(steps, states, strict=True):
             row[list(state.next)] = _normalised(list(state.next.values()))
+        # Sparse, so that time grows with the number of classes and not with its square.
+        self._steps_from, self._steps_into = csr_array(steps), csr_array(steps.T)
         phase_share = self.phase_of_state @ (self._share @ self.phase_of_state)
         self._jumps = _normalised(self._share / phase_share)
-        self.is_usual_turn = self.phase_of_state.T @ self._steps @ self.phase_of_state > 0
+        self.is_usual_turn = self.phase_of_state.T @ (self._steps_from @ self.phase_of_state) > 0
         """Whether any reference operation went from one phase to another."""
 
         in_view = np.array(
@@ -58,9 +63,13 @@ class PhaseChain:
         self._phase_weight = _PHASE_WEIGHT if is_common.any() else _PHASE_WEIGHT_WITHOUT_STATISTICS
         self._rare_tools = np.float32(_RARE_TOOLS_LOG_LIKELIHOOD) * ~is_common
 
-    def transitions(self, looseness: float) -> Floats:
-        """From each state to each, in one second."""
-        return self._steps + np.float32(10 ** _between(_LOG10_JUMP_RATE, looseness)) * self._jumps
+    def forward(self, belief: Floats, looseness: float) -> Floats:
+        """A belief that sums to 1, one second later."""
+        return np.asarray(self._steps_into @ belief + _jump_rate(looseness) * self._jumps)
+
+    def backward(self, fit: Floats, looseness: float) -> Floats:
+        """How well each state fits what follows, one second earlier."""
+        return np.asarray(self._steps_from @ fit + _jump_rate(looseness) * (self._jumps @ fit))
 
     def opening(self, from_the_start: float) -> Floats:
         """The belief before any frame, given the chance that the recording has the start."""
@@ -96,6 +105,10 @@ def _states_of(manifest: Manifest) -> list[ChainState]:
         share = 1 / len(manifest.phases)
         states.append(ChainState(phase=name, tools=None, share=share, first=0, last=0, next=onward))
     return states
+
+
+def _jump_rate(looseness: float) -> float:
+    return math.pow(10, _between(_LOG10_JUMP_RATE, looseness))
 
 
 def _between(ends: tuple[float, float], looseness: float) -> float:

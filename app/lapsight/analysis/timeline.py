@@ -88,13 +88,15 @@ def _by_second(samples: Samples, count: int) -> _Seconds:
 
 def _decode(chain: PhaseChain, seconds: _Seconds, looseness: float) -> tuple[Integers, Floats]:
     """Each second's phase, and its probabilities."""
-    count = len(seconds.is_inside)
-    elapsed_s = np.diff(seconds.seen, prepend=seconds.seen[0] - 1)[:, None]
-    likelihoods = np.ones((count, len(chain.phase_of_state)), np.float32)
-    likelihoods[seconds.seen] = chain.likelihood(
+    count, first, last = len(seconds.is_inside), seconds.seen[0], seconds.seen[-1]
+    elapsed_s = np.diff(seconds.seen, prepend=first - 1)[:, None]
+    # The operation lies between the first and last views inside the body.
+    likelihoods = np.ones((last + 1 - first, len(chain.phase_of_state)), np.float32)
+    likelihoods[seconds.seen - first] = chain.likelihood(
         seconds.tools, seconds.phases, elapsed_s, looseness
     )
-    probabilities = _smooth(chain, likelihoods, looseness) @ chain.phase_of_state
+    within = _smooth(chain, likelihoods, looseness) @ chain.phase_of_state
+    probabilities = np.pad(within, ((first, count - 1 - last), (0, 0)), mode="edge")
     phases = _carried(probabilities.argmax(axis=1), seconds.is_inside)
     lengths = np.diff(run_starts(phases), append=count)
     is_long = lengths >= min(_SHORTEST_PHASE_S, lengths.max())
@@ -103,17 +105,17 @@ def _decode(chain: PhaseChain, seconds: _Seconds, looseness: float) -> tuple[Int
 
 def _smooth(chain: PhaseChain, likelihoods: Floats, looseness: float) -> Floats:
     """The forward-backward algorithm."""
-    transitions, odds = chain.transitions(looseness), _WHOLE_OPERATION_ODDS * (1 - looseness)
+    odds = _WHOLE_OPERATION_ODDS * (1 - looseness)
     beliefs = np.empty_like(likelihoods)
     expected = chain.opening(odds)
     for belief, likelihood in zip(beliefs, likelihoods, strict=True):
         np.multiply(expected, likelihood, out=belief)
         belief /= belief.sum()
-        expected = belief @ transitions
+        expected = chain.forward(belief, looseness)
     hindsight = chain.closing(odds)
     for belief, likelihood in zip(beliefs[::-1], likelihoods[::-1], strict=True):
         belief *= hindsight
-        hindsight = transitions @ (hindsight * likelihood)
+        hindsight = chain.backward(hindsight * likelihood, looseness)
         hindsight /= hindsight.max()
     beliefs /= beliefs.sum(axis=1, keepdims=True)
     return beliefs

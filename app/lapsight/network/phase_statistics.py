@@ -31,6 +31,11 @@ class PhaseStatistics(BaseModel):
     operations: list[ReferenceOperation] = []
     states: list[ChainState] = []
 
+    def check_classes(self, tools: list[str], phases: list[str]) -> None:
+        for state in self.states:
+            if state.phase not in phases or not set(state.tools or ()) <= set(tools):
+                raise ValueError("phase_statistics names a phase or tool that the bundle lacks")
+
     @model_validator(mode="after")
     def _lead_to_known_states(self) -> "PhaseStatistics":
         if not all(state.next and max(state.next) < len(self.states) for state in self.states):
