@@ -46,8 +46,8 @@ class Worker:
                 "serializer": DBOSPortableJSONSerializer(),
                 "log_level": "WARNING",
                 "sys_db_pool_size": 5 + self._backend.settings.jobs_at_once,
-                # Nothing here sends messages between workflows.
-                "notification_listener_polling_interval_sec": 3600,
+                # A shutdown waits for this long. Nothing here listens, so it costs no query.
+                "notification_listener_polling_interval_sec": 0.1,
             }
         )
         try:

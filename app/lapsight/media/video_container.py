@@ -13,7 +13,6 @@ from av.stream import Disposition
 
 from lapsight.errors import InputError, TooLargeError, UnsupportedMediaError
 from lapsight.media.dicom import embedded_video
-from lapsight.media.pictures import DEFAULT_MAX_PIXELS
 
 SUFFIXES = frozenset(
     ".mp4 .m4v .mov .mkv .webm .avi .ts .mts .m2ts .mpg .mpeg .vob .wmv .asf".split()  # noqa: SIM905
@@ -23,6 +22,7 @@ _BARE_STREAMS = "h264,hevc,mpegvideo"
 _STILL_CODECS = ("png", "mjpeg", "bmp", "gif", "webp")
 _SEND_INSTEAD = "Send an MP4, MOV, MKV, WebM, AVI, MPEG-TS, MPEG-PS, WMV or DICOM video."
 _ASF_FILE_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
+_FFMPEG_MOST_PIXELS = 2**31 - 1
 _UNFINISHED_RIFF_SIZES = (0, 2**32 - 1)
 
 
@@ -34,7 +34,7 @@ class VideoFile(Protocol):
 
 @dataclass(frozen=True)
 class Limits:
-    pixels: int = DEFAULT_MAX_PIXELS
+    pixels: int = _FFMPEG_MOST_PIXELS
     seconds: float = float("inf")
 
     def check_duration(self, seconds: float) -> None:
@@ -76,7 +76,7 @@ def open_video(video: VideoFile, limits: Limits) -> Iterator[OpenVideo]:
         options = {
             "format_whitelist": f"{_DEMUXERS},{_BARE_STREAMS}" if embedded else _DEMUXERS,
             "protocol_whitelist": "none",
-            "max_pixels": str(min(limits.pixels, 2**31 - 1)),
+            "max_pixels": str(min(limits.pixels, _FFMPEG_MOST_PIXELS)),
         }
         try:
             container = av.open(file, "r", options=options, buffer_size=2**18)
