@@ -8,6 +8,7 @@ from lapsight.analysis.live import LiveAnalysis
 from lapsight.analysis.replay import NO_PHASE, live_phases, whole_phases
 from lapsight.network.phase_statistics import PhaseStatistics
 from lapsight.results import FrameLine, Phase
+from lapsight.training.classes import CHOLEC80_PHASES, CHOLEC80_TOOLS
 from lapsight.training.frames import LabelledFrame, LabelledFrames
 from lapsight.training.phase_states import LabelSequence
 from lapsight.training.sequences import learn_statistics, read_sequences, statistics_from_frames
@@ -191,8 +192,6 @@ def test_the_chain_spends_as_long_in_each_phase_as_the_operations_did(manifest):
 
 
 def test_real_tool_labels_alone_give_the_phases_of_other_patients(shared_data):
-    from lapsight.training.classes import CHOLEC80_PHASES, CHOLEC80_TOOLS
-
     videos = [f"video{number:02d}" for number in range(6, 41)]
     tools, phases = list(CHOLEC80_TOOLS), list(CHOLEC80_PHASES)
     sequences = read_sequences(shared_data / "cholec80-labels", videos, tools, phases)

@@ -96,6 +96,8 @@ def test_a_gap_is_neither_tool_time_nor_idle_and_the_phase_carries_across():
     assert report.tools[0].intervals == [(60, 160)]
     assert report.idle[0] == (0, 20)
     assert spans(report.phases)[0] == ("Access", 0, 100)
+    interrupted = build_report(five_minutes(gaps=[(60, 80)]))
+    assert interrupted.tools[0].intervals == [(40, 60), (80, 160)]
 
 
 @pytest.mark.parametrize("fps", [1, 5, 25])

@@ -26,11 +26,12 @@ _PHASE_WEIGHT = (0.07, 0.5)
 _PHASE_WEIGHT_WITHOUT_STATISTICS = (0.2, 0.5)
 _TOOL_WEIGHT = (0.2, 0.3)
 # The chance each second of going anywhere at all, since phases are skipped and come back.
-_LOG10_JUMP_RATE = (-9, -3)
+_LOG10_JUMP_RATE = (-11, -3)
 # No single frame may rule a phase or a tool out.
 _PHASE_FLOOR = 0.02
 _TOOL_FLOOR = 0.01
-_RARE_TOOLS_LOG_LIKELIHOOD = -2.0
+# How much worse than the frame's likeliest set of tools an unusual set is taken to fit, as a log.
+_RARE_TOOLS_PENALTY = 1.6
 _LONGEST_HOLD_S = 4
 _UNLEARNT_PHASE_S = 300
 
@@ -61,7 +62,7 @@ class PhaseChain:
         is_common = np.array([state.tools is not None for state in states])
         self._tools_of_state = (np.vstack([in_view, ~in_view]) & is_common).astype(np.float32)
         self._phase_weight = _PHASE_WEIGHT if is_common.any() else _PHASE_WEIGHT_WITHOUT_STATISTICS
-        self._rare_tools = np.float32(_RARE_TOOLS_LOG_LIKELIHOOD) * ~is_common
+        self._is_rare = ~is_common
 
     def forward(self, belief: Floats, looseness: float) -> Floats:
         """A belief that sums to 1, one second later."""
@@ -85,13 +86,14 @@ class PhaseChain:
         """Of each state, given a second's mean probabilities and the time since the last ones."""
         held_s = np.clip(elapsed_s, 1, _LONGEST_HOLD_S).astype(np.float32)
         either = np.log(np.concatenate([tools, 1 - tools], axis=-1) + _TOOL_FLOOR)
-        scores = held_s * (
-            _between(_TOOL_WEIGHT, looseness) * (either @ self._tools_of_state + self._rare_tools)
-            + _between(self._phase_weight, looseness)
-            * np.log(phases + _PHASE_FLOOR)
-            @ self.phase_of_state.T
-        )
-        return np.asarray(np.exp(scores - scores.max(axis=-1, keepdims=True)), np.float32)
+        likeliest = np.log(np.maximum(tools, 1 - tools) + _TOOL_FLOOR).sum(axis=-1, keepdims=True)
+        scores = either @ self._tools_of_state
+        scores[..., self._is_rare] = likeliest - _RARE_TOOLS_PENALTY
+        scores *= _between(_TOOL_WEIGHT, looseness) * held_s
+        by_phase = np.log(phases + _PHASE_FLOOR) * _between(self._phase_weight, looseness) * held_s
+        scores += by_phase @ self.phase_of_state.T
+        scores -= scores.max(axis=-1, keepdims=True)
+        return np.asarray(np.exp(scores, out=scores), np.float32)
 
 
 def _states_of(manifest: Manifest) -> list[ChainState]:

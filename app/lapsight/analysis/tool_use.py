@@ -15,7 +15,8 @@ _LONGEST_BLIP_S = 1.1
 def tool_intervals(operation: Operation) -> list[Seconds]:
     """For each of the operation's tools, in order."""
     samples, edges = operation.samples, operation.sample_edges()
-    middles = (edges[:-1] + edges[1:]) / 2
+    # Near its frame, since the time that a sample holds for may run into a damaged stretch.
+    middles = edges[:-1] + np.diff(edges).clip(max=1) / 2
     inside = operation.stretches(samples.in_body)
     seen_s = _seconds_around(middles, inside)
     longest_blip_s = min(_LONGEST_BLIP_S, intervals.total_seconds(inside) / 2)

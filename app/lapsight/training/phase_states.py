@@ -20,9 +20,9 @@ Weights: TypeAlias = NDArray[np.float64]
 
 _PARTS = 5
 # A set of tools has states of its own in a phase if it fills this much of it.
-_COMMON_SHARE = 0.02
+_COMMON_SHARE = 0.01
 # Each count is blended with this many seconds, or departures, of a wider average.
-_PRIOR_S = 20.0
+_PRIOR_S = 10.0
 _PRIOR_DEPARTURES = 1.0
 _SMALLEST_CHANCE = 1e-4
 
