@@ -3,9 +3,10 @@ analyzer takes over, and serialises once."""
 
 import asyncio
 import re
-from typing import Annotated
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Request, Response
+from fastapi.exceptions import RequestValidationError
+from pydantic import ValidationError
 
 from lapsight.analysis.analyzer import Analyzer
 from lapsight.api.bodies import upload_body
@@ -31,19 +32,32 @@ _ANSWERS = {
     summary="Find the tools, heat maps, boxes and phase in a picture",
     response_model=FrameResult,
     responses={200: _ANSWERS, **problems(400, 408, 413, 415, 422, 503)},
-    openapi_extra=upload_body("A JPEG, PNG, WebP, BMP, TIFF or DICOM picture."),
+    openapi_extra={
+        "parameters": [
+            {"name": name, "in": "query", "description": schema["description"], "schema": schema}
+            for name, schema in FrameOptions.model_json_schema()["properties"].items()
+        ],
+        **upload_body("A JPEG, PNG, WebP, BMP, TIFF or DICOM picture."),
+    },
 )
-async def analyze_frame(request: Request, options: Annotated[FrameOptions, Query()]) -> Response:
+async def analyze_frame(request: Request) -> Response:
     analyzer: Analyzer = request.app.state.analyzer
     intake: Intake = request.app.state.intake
+    options = _options_of(request)
     wants_picture = prefers_jpeg(request.headers.get("accept", ""))
-    if wants_picture and options.heatmaps == "png":
-        options = options.model_copy(update={"heatmaps": "grid"})
     async with intake.picture_of(request) as picture:
         result = await asyncio.wrap_future(analyzer.submit(picture, options))
         if wants_picture:
             return Response(await intake.draw(picture, result), media_type="image/jpeg")
     return Response(result.model_dump_json(), media_type="application/json")
+
+
+def _options_of(request: Request) -> FrameOptions:
+    """Declared as a parameter, the same check would add a sixth to the route's own time."""
+    try:
+        return FrameOptions.model_validate(dict(request.query_params))
+    except ValidationError as error:
+        raise RequestValidationError(error.errors()) from None
 
 
 def prefers_jpeg(accept: str) -> bool:

@@ -31,6 +31,9 @@ def read_header(file: BinaryIO) -> Dataset:
     source = cast(BinaryIO, _RationedFile(file))
     read_preamble(source, force=False)
     meta = read_dataset(source, False, True, stop_when=lambda tag, _vr, _size: tag.group != 2)
+    if not file.read(1):
+        raise EOFError
+    file.seek(-1, 1)
     syntax = UID(meta.TransferSyntaxUID)
     # A deflated file would have to be inflated whole before its size could be checked.
     if not syntax.is_transfer_syntax or syntax == DeflatedExplicitVRLittleEndian:
