@@ -3,7 +3,7 @@ import zipfile
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from lapsight.errors import InputError
@@ -158,7 +158,6 @@ def test_zipped_datasets_are_joined_by_class_name(drawn_table, tmp_path):
     assert not added.path.exists()
 
 
-@settings(derandomize=True, max_examples=50)
 @given(st.integers(2, 90), st.integers(2, 7))
 def test_folds_test_each_video_once_and_never_train_on_it(count, folds):
     videos = [f"video{number}" for number in range(count)]

@@ -2,7 +2,7 @@ import json
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics
 from typer.testing import CliRunner
@@ -44,7 +44,6 @@ def test_published_predictions_get_their_published_figures(shared_data):
     assert per_video == pytest.approx([85.70, 80.55, 82.01, 67.89], abs=0.005)
 
 
-@settings(derandomize=True, max_examples=25, deadline=None)
 @given(st.lists(st.tuples(st.integers(0, 3), st.integers(-1, 3)), min_size=1, max_size=40))
 def test_phase_figures_agree_with_scikit_learn(pairs):
     truth, said = zip(*pairs, strict=True)

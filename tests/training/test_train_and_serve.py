@@ -3,13 +3,15 @@
 import json
 
 import pytest
-from tests.pictures import encode
 from typer.testing import CliRunner
 
 from lapsight.analysis.analyzer import Analyzer
 from lapsight.cli import app
 from lapsight.client import Client
 from lapsight.errors import InputError
+from lapsight.network.bundle import Bundle
+from lapsight.settings import Settings
+from tests.pictures import encode
 from tests.servers import running_server
 from tests.training.drawn import PHASES, TOOLS, scene
 from tests.videos import encode_video
@@ -21,9 +23,11 @@ def lapsight(*arguments):
     return CliRunner().invoke(app, [str(each) for each in arguments], catch_exceptions=False).stdout
 
 
-@pytest.fixture(autouse=True)
-def _own_cache(settings, monkeypatch):
-    monkeypatch.setenv("LAPSIGHT_CACHE_DIR", str(settings.cache_dir))
+@pytest.fixture
+def settings(tmp_path, monkeypatch):
+    """The command line shares this cache, so that each bundle is converted once."""
+    monkeypatch.setenv("LAPSIGHT_CACHE_DIR", str(tmp_path / "cache"))
+    return Settings(data_dir=tmp_path / "data")
 
 
 def test_the_default_recipe_learns_other_classes_and_serves_them(
@@ -70,14 +74,21 @@ def test_the_default_recipe_learns_other_classes_and_serves_them(
         Client(url) as client,
     ):
         result = client.analyze(encode(scene("Needle", 999)[0], "PNG"))
-        report = client.wait(client.upload(tmp_path / "case.mp4").id, timeout=120).report
+        job = client.wait(client.upload(tmp_path / "case.mp4").id, timeout=120)
+        client.download(job.id, "dataset.zip", tmp_path / "dataset.zip")
     assert [(tool.name, tool.present) for tool in result.tools] == [
         ("Stapler", False),
         ("Needle", True),
         ("Loop", False),
     ]
-    assert [segment.name for segment in report.phases] == PHASES
-    assert [tool.name for tool in report.tools] == list(TOOLS)
+    assert [segment.name for segment in job.report.phases] == PHASES
+    assert [tool.name for tool in job.report.tools] == list(TOOLS)
+
+    lapsight(
+        "train", recipe, "--data", tmp_path / "dataset.zip", "--max-steps", 1, "--out", out / "2"
+    )
+    again = Bundle.open(out / "2").manifest
+    assert (again.tools, again.phases, again.trained_steps) == (list(TOOLS), PHASES, 2)
 
 
 def test_the_papers_pair_learns_and_is_served_behind_the_same_route(

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from lapsight.cli.labelled import AsJson, Data, FramesDir, Plots, Videos, require_train_extra, show
+from lapsight.cli.labelled import AsJson, Data, FramesDir, Plots, Videos, show
 from lapsight.errors import InputError
 from lapsight.results import Localizer
 
@@ -30,7 +30,6 @@ def evaluate(
     plots: Plots = None,
 ) -> None:
     """Score a bundle on labelled frames, through the path that serves them."""
-    require_train_extra()
     from lapsight.analysis.analyzer import Analyzer
     from lapsight.network.bundle import Bundle
     from lapsight.settings import Settings

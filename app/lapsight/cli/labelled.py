@@ -1,12 +1,9 @@
 """What the commands that read labels have in common."""
 
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-
-from lapsight.errors import LapsightError
 
 if TYPE_CHECKING:
     from lapsight.training.scoring.scores import Answers
@@ -37,11 +34,6 @@ Plots = Annotated[
         file_okay=False, help="Draw curves, confusion matrices and ribbons in this folder."
     ),
 ]
-
-
-def require_train_extra() -> None:
-    if not all(map(find_spec, ("matplotlib", "pycocotools", "rapidfuzz", "sklearn"))):
-        raise LapsightError("This command needs the train extra: pip install 'lapsight[train]'.")
 
 
 def show(answers: "Answers", as_json: bool, plots: Path | None) -> None:

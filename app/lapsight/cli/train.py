@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from lapsight.cli.labelled import Data, FramesDir, Videos, require_train_extra
+from lapsight.cli.labelled import Data, FramesDir, Videos
 
 
 def train(
@@ -45,7 +45,6 @@ def train(
     checkpoint_every: Annotated[float, typer.Option(min=0, help="In seconds.")] = 300,
 ) -> None:
     """Train a model bundle. Run the same command again to go on after a stop."""
-    require_train_extra()
     from lapsight.network.bundle import Bundle
     from lapsight.runtime.devices import choose_device
     from lapsight.settings import Settings

@@ -116,3 +116,9 @@ class Manifest(Architecture):
     trained_on: list[str] = []
     """Videos whose frames or labels training saw."""
     trained_steps: int = 0
+
+    @model_validator(mode="after")
+    def _statistics_fit_the_classes(self) -> Self:
+        if self.phase_statistics:
+            self.phase_statistics.check_classes(self.tools, self.phases)
+        return self

@@ -86,7 +86,7 @@ def index_phases(columns: Sequence[Column], phases: Sequence[str]) -> list[list[
             elif cell:
                 raise column.error(
                     column.cells.index(cell),
-                    f"{cell!r} is not one of the phases {', '.join(phases)}. Correct it, or to "
-                    "train on other phases, list them as `phases` in the recipe.",
+                    f"{cell!r} is not one of the phases {', '.join(phases)}. Correct it, or "
+                    "list your phases: as `phases` in a recipe, or with `score --phases`.",
                 )
     return [[meanings[cell] for cell in column.cells] for column in columns]

@@ -10,11 +10,10 @@ import numpy as np
 
 from lapsight.arrays import Floats, Integers
 from lapsight.errors import InputError
+from lapsight.exports.cholec80 import FRAME_RATE as FRAME_RATE
 from lapsight.training import classes
 from lapsight.training.tables import Column, parse_flag, read_table
 
-FRAME_RATE = 25
-"""Frame numbers in every label file count this many to the second."""
 SLACK_SECONDS = 2
 """A video, its phase file and its tool file may end this far apart."""
 Values = TypeVar("Values", Integers, Floats)

@@ -117,7 +117,6 @@ def _coco_maps(frames: Sequence[BoxAnswers], tools: int) -> tuple[float, float]:
     # pycocotools prints its progress, which would spoil `--json`.
     with contextlib.redirect_stdout(io.StringIO()):
         evaluation = COCOeval(_as_coco(truth, tools), _as_coco(predicted, tools), "bbox")
-        evaluation.params.areaRng = evaluation.params.areaRng[:1]
         evaluation.evaluate()
         evaluation.accumulate()
         evaluation.summarize()

@@ -1,5 +1,6 @@
 """Sets a folder of predictions in Cholec80's layout beside a folder of labels."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -20,14 +21,14 @@ from lapsight.training.scoring.scores import Answers, Scores
 from lapsight.training.scoring.tools import ToolAnswers
 
 
-def read_answers(truth: Path, predictions: Path) -> Answers:
+def read_answers(truth: Path, predictions: Path, phase_names: Sequence[str] = ()) -> Answers:
     """For the videos that the predictions cover, on the frame numbers that both sides have."""
     phase_videos, tool_videos = (_covered(truth, predictions, kind) for kind in ("phase", "tool"))
     if not phase_videos and not tool_videos:
         raise InputError(f"{predictions} holds no files named like video41-phase.txt or -tool.txt.")
     notes: list[str] = []
 
-    true_phases = read_phase_files(truth, videos=phase_videos)
+    true_phases = read_phase_files(truth, phase_names, phase_videos)
     said_phases = read_phase_files(predictions, true_phases.classes)
     phases = []
     for video, said in said_phases.videos.items():
