@@ -4,11 +4,10 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from lapsight.media.pictures import _DECODE_MARGIN
 from lapsight.media.video import End, Recording
 from lapsight.media.video_damage import Gap
 from lapsight.media.video_frame import Frame
-from lapsight.media.view import View, crop_to_view
+from lapsight.media.view import DECODE_MARGIN, View, crop_to_view
 
 
 @dataclass(frozen=True)
@@ -55,6 +54,6 @@ def at_most_every(seconds: float, report: Callable[[float], None]) -> Callable[[
 def _view_of(frame: Frame, input_size: tuple[int, int]) -> View:
     width, height = (
         min(shown, round(needed * margin))
-        for shown, needed, margin in zip(frame.size, input_size, _DECODE_MARGIN, strict=True)
+        for shown, needed, margin in zip(frame.size, input_size, DECODE_MARGIN, strict=True)
     )
     return crop_to_view(frame.rgb((width, height)), input_size, frame.size)

@@ -1,20 +1,26 @@
 """An uploaded picture, however it was saved, as upright 8-bit RGB."""
 
 import io
+import os
 import struct
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from lapsight.arrays import Pixels
 from lapsight.errors import InputError, TooLargeError, UnsupportedMediaError
-from lapsight.media.view import View, crop_to_view
+from lapsight.media.dicom import decode_dicom_picture, is_dicom
+from lapsight.media.view import DECODE_MARGIN, View, crop_to_view
+from lapsight.settings import Settings
+
+PictureSource = bytes | str | os.PathLike[str] | Pixels
 
 FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF")
 SUFFIXES = frozenset({".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff"})
 DEFAULT_MAX_PIXELS = 50_000_000
-_SEND_INSTEAD = "Send a JPEG, PNG, WebP, BMP or TIFF picture."
+_SEND_INSTEAD = "Send a JPEG, PNG, WebP, BMP, TIFF or DICOM picture."
 _VIDEO_SIGNATURES = (
     (4, b"ftyp"),
     (4, b"moov"),
@@ -27,8 +33,6 @@ _VIDEO_SIGNATURES = (
 )
 _STILL_BRANDS = (b"heic", b"heix", b"mif1", b"avif")
 _QUARTER_TURNS = (5, 6, 7, 8)
-# A view can be as narrow as half its picture; decode enough for it to fill the network's input.
-_DECODE_MARGIN = (1.6, 1.2)
 
 
 @dataclass(frozen=True)
@@ -42,12 +46,35 @@ class Picture:
         return crop_to_view(self.rgb, input_size, (self.width, self.height))
 
 
+def read_picture(
+    source: PictureSource, limits: Settings, input_size: tuple[int, int] | None = None
+) -> Picture:
+    if isinstance(source, np.ndarray):
+        if source.dtype != np.uint8 or source.shape[2:] != (3,) or not source.size:
+            raise InputError("An array must be RGB, of shape (height, width, 3) and type uint8.")
+        return Picture(source, source.shape[1], source.shape[0])
+    if isinstance(source, str | os.PathLike):
+        try:
+            if Path(source).stat().st_size > limits.max_picture_bytes:
+                raise TooLargeError(
+                    f"A picture may have {limits.max_picture_bytes:,} bytes at most."
+                )
+            source = Path(source).read_bytes()
+        except OSError as error:
+            raise InputError(f"The file can't be read: {error.strerror}.") from None
+    return decode_picture(source, input_size, limits.max_pixels)
+
+
 def decode_picture(
     data: bytes, input_size: tuple[int, int] | None = None, max_pixels: int = DEFAULT_MAX_PIXELS
 ) -> Picture:
     """With the network's `input_size`, a JPEG is decoded no larger than the network needs."""
     if not data:
         raise InputError(f"The file is empty. {_SEND_INSTEAD}")
+    # Ahead of Pillow, since a DICOM file's preamble may look like a TIFF.
+    if is_dicom(data):
+        rgb = decode_dicom_picture(data, max_pixels)
+        return Picture(rgb, rgb.shape[1], rgb.shape[0])
     try:
         with Image.open(io.BytesIO(data), formats=FORMATS) as image:
             width, height = image.size
@@ -55,7 +82,7 @@ def decode_picture(
                 raise Image.DecompressionBombError
             turned = image.getexif().get(ExifTags.Base.Orientation) in _QUARTER_TURNS
             if input_size is not None:
-                across, down = (int(n * m) for n, m in zip(input_size, _DECODE_MARGIN, strict=True))
+                across, down = (int(n * m) for n, m in zip(input_size, DECODE_MARGIN, strict=True))
                 image.draft("RGB", (down, across) if turned else (across, down))
             reduced = image.size != (width, height)
             ImageOps.exif_transpose(image, in_place=True)
@@ -75,7 +102,9 @@ def decode_picture(
 
 def _to_rgb(image: Image.Image) -> Pixels:
     if image.mode == "F":
-        raise UnsupportedMediaError("The picture has floating-point pixels. Save it as 8 or 16-bit.")
+        raise UnsupportedMediaError(
+            "The picture has floating-point pixels. Save it as 8 or 16-bit."
+        )
     if image.mode.startswith("I"):
         # Pillow would clip 16-bit grey to white.
         image = Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))

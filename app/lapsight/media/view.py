@@ -7,6 +7,8 @@ import numpy as np
 
 from lapsight.arrays import Floats, Pixels
 
+# A view can be as narrow as half its picture; decode enough for it to fill the network's input.
+DECODE_MARGIN = (1.6, 1.2)
 _THUMBNAIL = (160, 96)
 # Margins are tinted or lifted by many recorders, but they stay this dark and this flat.
 _MARGIN_LEVEL = 44

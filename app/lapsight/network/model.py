@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from lapsight.network.backbone import Backbone, Tokens
+from lapsight.network.in_body import BodyGate
 from lapsight.network.manifest import Manifest
 from lapsight.network.phase_model import PhaseModel, PhaseOutputs, summarise
 from lapsight.network.tool_heads import ClassMapHead, PooledHead, ToolOutputs
@@ -20,6 +21,10 @@ class Outputs(NamedTuple):
 
 
 class Network(nn.Module):
+    tool_scale: Tensor
+    tool_shift: Tensor
+    phase_scale: Tensor
+
     def __init__(self, manifest: Manifest, backbone_folders: Mapping[str, Path]) -> None:
         """`backbone_folders` holds each backbone's published files under its checksum."""
         super().__init__()
@@ -39,6 +44,13 @@ class Network(nn.Module):
                 self.phase_backbone = Backbone(phase.backbone, folder)
             width = (self.phase_backbone or self.backbone).width
             self.phase_model = PhaseModel(phase, width, tools, len(manifest.phases))
+        self.body_gate = BodyGate(self.backbone.width)
+        # Calibration, which serving applies to the logits and training never sees.
+        self.register_buffer("tool_scale", torch.ones(tools))
+        self.register_buffer("tool_shift", torch.zeros(tools))
+        self.register_buffer("phase_scale", torch.ones(1))
+        self.input_ranges: dict[str, Tensor] = {}
+        """For each layer that may run in int8, the lowest and highest input of every channel."""
         self.published = frozenset(
             name
             for name, parameter in self.named_parameters(remove_duplicate=False)
@@ -49,7 +61,7 @@ class Network(nn.Module):
     def forward(self, pixels: Tensor) -> Outputs:
         """`pixels` are views: (batch, height, width, RGB), from 0 to 255."""
         tokens = self.backbone(pixels, self.manifest.tool_head.earlier_blocks)
-        tools = self.tool_head.classify(self.tool_head.features(tokens))
+        tools = self.tool_head(tokens)
         if self.phase_model is None:
             return Outputs(tokens, tools, None)
         phase_tokens = tokens if self.phase_backbone is None else self.phase_backbone(pixels)

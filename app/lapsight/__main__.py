@@ -1,0 +1,3 @@
+from lapsight.cli import main
+
+main()

@@ -1,0 +1,40 @@
+"""Whether a picture is a view inside the body.
+
+There is no end to what else a picture can be, so only the views themselves are modelled: as one
+Gaussian over the backbone's summary of a frame, with a limit on the distance from its centre.
+"""
+
+import torch
+from torch import Tensor, nn
+
+from lapsight.network.backbone import Tokens
+
+_SHRINKAGE = 0.02
+
+
+def describe(tokens: Tokens) -> Tensor:
+    """(batch, 2 * width): the CLS token and the mean patch."""
+    parts = (tokens.summary.float(), tokens.patches.float().mean((1, 2)))
+    return torch.cat([nn.functional.layer_norm(part, part.shape[-1:]) for part in parts], dim=1)
+
+
+class BodyGate(nn.Module):
+    centre: Tensor
+    whitening: Tensor
+
+    def __init__(self, token_width: int) -> None:
+        super().__init__()
+        self.register_buffer("centre", torch.zeros(2 * token_width))
+        self.register_buffer("whitening", torch.zeros(2 * token_width, 2 * token_width))
+
+    def forward(self, descriptions: Tensor) -> Tensor:
+        """How unlike a view inside the body each picture is. Past 1, it is not one."""
+        return ((descriptions - self.centre) @ self.whitening).square().sum(1).sqrt()
+
+    def fit(self, descriptions: Tensor) -> None:
+        """Make the distance Mahalanobis's. Dividing `whitening` by a distance makes it the limit."""
+        covariance = torch.cov(descriptions.double().T, correction=0)
+        variances, axes = torch.linalg.eigh(covariance)
+        floor = _SHRINKAGE * variances.mean() + 1e-9
+        self.centre.copy_(descriptions.mean(0))
+        self.whitening.copy_(axes / (variances.clamp(min=0) + floor).sqrt())

@@ -1,0 +1,100 @@
+"""The one queue that requests, streams and jobs share on their way to the engine."""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+from lapsight.arrays import Pixels
+from lapsight.errors import OverloadedError
+from lapsight.runtime.engine import Answers, Engine
+
+Result = TypeVar("Result")
+
+# Live frames go first, but one turn in this many is a job's, so that overload can't stall it.
+_BACKGROUND_TURN = 16
+
+
+@dataclass
+class Work(Generic[Result]):
+    pixels: Pixels
+    finish: Callable[[Answers, float, float], Result]
+    """Is given the answers, and the seconds spent waiting and in the engine."""
+    future: Future[Result]
+    queued_at: float = field(default_factory=time.perf_counter)
+
+
+class Batcher(Generic[Result]):
+    """A free lane takes what is waiting at once: batches form only while the engine is busy."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._live: deque[Work[Result]] = deque()
+        self._background: deque[Work[Result]] = deque()
+        self._changed = threading.Condition()
+        self._busy_lanes = 0
+        self._turns = 0
+        self._closed = False
+        self._lanes = [
+            threading.Thread(target=self._serve, args=(lane,), name="lapsight-lane", daemon=True)
+            for lane in range(engine.lanes)
+        ]
+        for thread in self._lanes:
+            thread.start()
+
+    def put(self, work: Work[Result], live: bool) -> None:
+        with self._changed:
+            if self._closed:
+                raise OverloadedError("The model is shutting down. Try again shortly.")
+            (self._live if live else self._background).append(work)
+            self._changed.notify()
+
+    def close(self) -> None:
+        """Finishes what was accepted."""
+        with self._changed:
+            self._closed = True
+            self._changed.notify_all()
+        for thread in self._lanes:
+            thread.join()
+
+    def _serve(self, lane: int) -> None:
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._live or self._background or self._closed)
+                if not (self._live or self._background):
+                    return
+                self._turns += 1
+                jobs_turn = self._background and self._turns % _BACKGROUND_TURN == 0
+                queue = self._live if self._live and not jobs_turn else self._background
+                taken = [queue.popleft() for _ in range(min(len(queue), self._engine.max_batch))]
+                others = self._busy_lanes or self._live or self._background
+                alone = queue is self._live and not others
+                self._busy_lanes += 1
+            batch = [work for work in taken if work.future.set_running_or_notify_cancel()]
+            outcomes = self._run(batch, lane, alone) if batch else []
+            # Before anyone is answered, or a client's next frame would find the lane still busy.
+            with self._changed:
+                self._busy_lanes -= 1
+            for work, outcome in zip(batch, outcomes, strict=True):
+                if isinstance(outcome, Exception):
+                    work.future.set_exception(outcome)
+                else:
+                    work.future.set_result(outcome)
+
+    def _run(self, batch: list[Work[Result]], lane: int, alone: bool) -> list[Result | Exception]:
+        start = time.perf_counter()
+        try:
+            answers = self._engine.run([work.pixels for work in batch], lane, alone)
+        except Exception as error:
+            return [error] * len(batch)
+        spent = time.perf_counter() - start
+        outcomes: list[Result | Exception] = []
+        for work, answer in zip(batch, answers, strict=True):
+            try:
+                outcomes.append(work.finish(answer, start - work.queued_at, spent))
+            except Exception as error:
+                outcomes.append(error)
+        return outcomes

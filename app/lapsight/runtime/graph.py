@@ -1,0 +1,48 @@
+"""The network as it is served: adapters merged, constants folded, probabilities calibrated."""
+
+import torch
+from torch import Tensor, nn
+
+from lapsight.network.backbone import AdaptedLinear, Backbone, replace_modules
+from lapsight.network.in_body import describe
+from lapsight.network.model import Network
+
+
+class ServingGraph(nn.Module):
+    def __init__(self, network: Network) -> None:
+        """Takes `network` over: it can't be trained or saved afterwards."""
+        super().__init__()
+        self.network = network.eval().requires_grad_(False)
+        replace_modules(network, AdaptedLinear, lambda _, adapted: adapted.merged())
+        for backbone in (network.backbone, network.phase_backbone):
+            if backbone is not None and backbone.model.config.model_type == "dinov2":
+                _fix_positions(backbone, *network.manifest.input_size)
+        self.eval()
+
+    def forward(self, pixels: Tensor) -> dict[str, Tensor]:
+        """A batch of each of `Answers`' fields that the bundle has."""
+        network = self.network
+        tokens, tools, phase = network(pixels)
+        with torch.autocast(pixels.device.type, enabled=False):
+            strangeness = network.body_gate(describe(tokens))
+        answers = {
+            "strangeness": strangeness,
+            "tools": (tools.logits * network.tool_scale + network.tool_shift).sigmoid(),
+            "grad_cam": tools.grad_cam,
+        }
+        if phase is not None:
+            answers["phases"] = (phase.logits * network.phase_scale).softmax(-1)
+        if tools.box_logits is not None and tools.boxes is not None:
+            answers["box_scores"] = tools.box_logits.flatten(2).sigmoid()
+            answers["boxes"] = tools.boxes.flatten(1, 2)
+        return answers
+
+
+def _fix_positions(backbone: Backbone, width: int, height: int) -> None:
+    """DINOv2 would resample its table of positions for every frame."""
+    embeddings = backbone.model.embeddings
+    tokens = 1 + (width // backbone.patch_size) * (height // backbone.patch_size)
+    like = embeddings.position_embeddings.new_zeros(1, tokens, backbone.width)
+    table = embeddings.interpolate_pos_encoding(like, height, width)
+    embeddings.register_buffer("fixed", table.detach().clone())
+    embeddings.interpolate_pos_encoding = lambda *_: embeddings.fixed
