@@ -40,6 +40,8 @@ class Analyzer:
         # Frames run side by side here, so OpenCV's own threads would only get in their way.
         cv2.setNumThreads(1)
         self._engine = open_engine(self.bundle, settings)
+        self.appetite = 2 * self._engine.lanes * self._engine.max_batch
+        """How many frames in flight keep the engine busy."""
         blank = np.zeros((*self.input_size[::-1], 3), np.uint8)
         for alone in (False, True):
             self._engine.run([blank], 0, alone)
@@ -67,13 +69,12 @@ class Analyzer:
         self, views: Iterable[View], options: FrameOptions | None = None
     ) -> Iterator[FrameResult]:
         """Results in order, made behind live frames while `views` is read a little ahead."""
-        read_ahead = 2 * self._engine.lanes * self._engine.max_batch
         pending: deque[Future[FrameResult]] = deque()
         try:
             for view in views:
                 pending.append(Future())
                 self._batcher.put(self._work(view, options, Stopwatch(), pending[-1]), live=False)
-                while pending and (len(pending) > read_ahead or pending[0].done()):
+                while pending and (len(pending) > self.appetite or pending[0].done()):
                     yield pending.popleft().result()
             while pending:
                 yield pending.popleft().result()

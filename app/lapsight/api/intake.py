@@ -6,12 +6,11 @@ from contextlib import aclosing, asynccontextmanager
 
 from anyio import CapacityLimiter, to_thread
 from fastapi import Request
-from PIL import Image
 from prometheus_client import CollectorRegistry, Gauge
 
 from lapsight.api.bodies import NewFile, declared_length, uploaded_pieces
 from lapsight.errors import InputError, OverloadedError
-from lapsight.media.drawing import annotate
+from lapsight.media.drawing import annotated_jpeg
 from lapsight.media.pictures import decode_picture
 from lapsight.results import FrameResult
 from lapsight.settings import Settings
@@ -66,9 +65,7 @@ class Intake:
 
     def _draw(self, picture: bytes, result: FrameResult) -> bytes:
         rgb = decode_picture(picture, max_pixels=self._settings.max_pixels).rgb
-        jpeg = io.BytesIO()
-        Image.fromarray(annotate(rgb, result)).save(jpeg, "JPEG", quality=90)
-        return jpeg.getvalue()
+        return annotated_jpeg(rgb, result)
 
     def _refuse_without_room(self, more_bytes: int) -> None:
         if (

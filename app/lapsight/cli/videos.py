@@ -7,12 +7,10 @@ from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 
-from rich.console import Console
-from rich.progress import Progress
-
 from lapsight.analysis.analyzer import Analyzer
 from lapsight.analysis.operation import Operation
 from lapsight.analysis.report import build_report
+from lapsight.cli.progress import progress_bars, replace_bar
 from lapsight.errors import InputError
 from lapsight.exports import EXPORTS
 from lapsight.jobs.analysis import ResultWriter, VideoAnalysis, recording_of
@@ -40,13 +38,10 @@ def analyze_video(
         raise InputError(f"There is no export {min(unknown)}. Choose from: {', '.join(EXPORTS)}.")
     job_id, created_at = uuid.uuid4().hex, datetime.now(UTC)
     recording = recording_of([path.absolute()], settings)
-    console = Console(stderr=True)
     with (
         Processes() as processes,
         tempfile.TemporaryDirectory(prefix="lapsight-") as folder,
-        Progress(
-            console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal
-        ) as bars,
+        progress_bars() as bars,
     ):
         list(processes.run(check_recording, recording))
         storage = Storage(folder)
@@ -58,7 +53,7 @@ def analyze_video(
             analyzer,
             processes,
             writer,
-            _bar(bars, "analysis"),
+            replace_bar(bars, "analysis"),
         )
         done: list[StoredChunk] = []
         with closing(analysis):
@@ -69,7 +64,7 @@ def analyze_video(
             out.mkdir(parents=True, exist_ok=True)
             analyzed = Analyzed(storage, stored, None, recording, fps)
             for name in exports or _possible_exports(operation):
-                _export(processes, analyzed, out / name, _bar(bars, name))
+                _export(processes, analyzed, out / name, replace_bar(bars, name))
     return Job(
         id=job_id,
         name=path.name,
@@ -100,10 +95,3 @@ def _export(
             for fraction in work:
                 on_progress(fraction)
         unfinished.replace(path)
-
-
-def _bar(bars: Progress, label: str) -> Callable[[float], None]:
-    for finished in bars.task_ids:
-        bars.remove_task(finished)
-    task = bars.add_task(label, total=1)
-    return lambda fraction: bars.update(task, completed=fraction)

@@ -1,10 +1,12 @@
 """Heat maps, boxes and captions on a picture. The `draw_` functions paint in place."""
 
 import base64
+import io
 from collections.abc import Sequence
 
 import cv2
 import numpy as np
+from PIL import Image
 
 from lapsight.arrays import Floats, Pixels
 from lapsight.media.colours import Rgb, phase_colours, tool_colours
@@ -34,6 +36,12 @@ def annotate(rgb: Pixels, result: FrameResult) -> Pixels:
         colour = phase_colours(list(phase.probabilities))[phase.name]
         draw_caption(canvas, f"{phase.name} {phase.probability:.2f}", colour)
     return canvas
+
+
+def annotated_jpeg(rgb: Pixels, result: FrameResult) -> bytes:
+    jpeg = io.BytesIO()
+    Image.fromarray(annotate(rgb, result)).save(jpeg, "JPEG", quality=90)
+    return jpeg.getvalue()
 
 
 def blank(width: int, height: int, reason: str) -> Pixels:

@@ -31,6 +31,7 @@ _VIDEO_SIGNATURES = (
     (0, b"\x00\x00\x01\xba"),
     (0, b"\x47\x40"),
 )
+_PICTURE_SIGNATURES = (b"\xff\xd8", b"\x89PNG", b"II*\x00", b"MM\x00*")
 _STILL_BRANDS = (b"heic", b"heix", b"mif1", b"avif")
 _QUARTER_TURNS = (5, 6, 7, 8)
 
@@ -116,11 +117,22 @@ def _to_rgb(image: Image.Image) -> Pixels:
     return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
 
 
+def is_video(head: bytes) -> bool:
+    """By a file's first bytes."""
+    signed = any(head.startswith(signature, offset) for offset, signature in _VIDEO_SIGNATURES)
+    return signed and head[8:12] not in _STILL_BRANDS
+
+
+def is_picture(head: bytes) -> bool:
+    """By a file's first bytes."""
+    return head.startswith(_PICTURE_SIGNATURES) or head.startswith(b"WEBP", 8)
+
+
 def _unreadable(data: bytes) -> InputError:
     if data[8:12] in _STILL_BRANDS:
         return UnsupportedMediaError(f"HEIC and AVIF pictures are not read. {_SEND_INSTEAD}")
-    if any(data.startswith(signature, offset) for offset, signature in _VIDEO_SIGNATURES):
+    if is_video(data):
         return UnsupportedMediaError("This is a video, not a picture. Send it to /v1/videos.")
-    if data.startswith((b"\xff\xd8", b"\x89PNG", b"II*\x00", b"MM\x00*")):
+    if is_picture(data):
         return InputError("The picture is cut short or damaged. Save or send it again.")
     return UnsupportedMediaError(f"This is not a picture. {_SEND_INSTEAD}")

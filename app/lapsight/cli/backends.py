@@ -1,0 +1,82 @@
+"""Where `lapsight analyze` has its work done: in this process, or by a running service."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from lapsight.errors import InputError
+from lapsight.results import FrameOptions, FrameResult, Job
+from lapsight.settings import Settings
+
+_PUBLIC_EXPORTS = (
+    "phase.txt tool.txt frames.csv chapters.vtt coco.json cvat.xml mot.txt dataset.zip overlay.mp4"
+)
+
+
+class Here:
+    def __init__(self, model: Path | None) -> None:
+        from lapsight.analysis.analyzer import Analyzer
+
+        self._settings = Settings()
+        self._analyzer = Analyzer(model, self._settings)
+        self.pictures_at_once = min(self._analyzer.appetite, self._settings.max_waiting_frames)
+
+    def picture(self, path: Path, options: FrameOptions, out: Path | None) -> FrameResult:
+        from lapsight.media.drawing import annotated_jpeg
+        from lapsight.media.pictures import read_picture
+
+        result = self._analyzer.analyze(path, options)
+        if out is not None:
+            _write(out, annotated_jpeg(read_picture(path, self._settings).rgb, result))
+        return result
+
+    def video(self, path: Path, fps: float, out: Path | None, exports: Sequence[str] | None) -> Job:
+        from lapsight.cli.videos import analyze_video
+
+        return analyze_video(path, self._analyzer, self._settings, fps, out, exports)
+
+    def close(self) -> None:
+        self._analyzer.close()
+
+
+class OnServer:
+    pictures_at_once = 4
+
+    def __init__(self, url: str) -> None:
+        from lapsight.client import Client
+
+        self._client = Client(url)
+        # A wrong address or key is one error, not one for each file.
+        self._client.info()
+
+    def picture(self, path: Path, options: FrameOptions, out: Path | None) -> FrameResult:
+        result = self._client.analyze(path, options)
+        if out is not None:
+            _write(out, self._client.annotate(path, options))
+        return result
+
+    def video(self, path: Path, fps: float, out: Path | None, exports: Sequence[str] | None) -> Job:
+        from lapsight.cli.progress import progress_bars, replace_bar
+        from lapsight.client import ServiceError
+
+        with progress_bars() as bars:
+            job = self._client.upload(path, fps=fps, on_progress=replace_bar(bars, "upload"))
+            job = self._client.wait(job.id, on_progress=replace_bar(bars, "analysis"))
+            if out is None:
+                return job
+            for name in exports or _PUBLIC_EXPORTS.split():
+                replace_bar(bars, name)
+                try:
+                    self._client.download(job.id, name, out / name)
+                except ServiceError as error:
+                    # Unasked, an export that this recording can't give is simply left out.
+                    if exports or error.status != InputError.status:
+                        raise
+        return job
+
+    def close(self) -> None:
+        self._client.close()
+
+
+def _write(path: Path, data: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(data)
