@@ -1,0 +1,158 @@
+"""Ten times the sustainable load: clean 503s, flat memory, probes answered, full recovery."""
+
+import argparse
+import asyncio
+import re
+import time
+from collections import defaultdict
+from dataclasses import dataclass, field
+from urllib.parse import urlsplit
+
+import numpy as np
+import psutil
+import uvloop
+
+from benchmarks.harness import lapsight_server
+from tests.pictures import encode, made_up_view
+
+_CLIENTS = 16
+_MOST_CONNECTIONS = 900
+_PATIENCE_S = 30
+_PROBE_INTERVAL_S = 0.25
+
+
+@dataclass
+class Outcome:
+    rate_before: float = 0
+    rate_after: float = 0
+    seconds: float = 0
+    waits: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
+    """Seconds that each request took, by its answer."""
+    probes: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
+    resident_mb: list[float] = field(default_factory=list)
+
+    def faults(self) -> list[str]:
+        return [
+            *(f"a frame got {answer}" for answer in self.waits.keys() - {"200", "503"}),
+            *(f"a probe got {answer}" for answer in self.probes.keys() - {"200"}),
+        ]
+
+
+class Caller:
+    """Just enough HTTP/1.1: httpx would spend more time on a request than the service does."""
+
+    def __init__(self, url: str) -> None:
+        self._address = urlsplit(url)
+        self._idle: list[tuple[asyncio.StreamReader, asyncio.StreamWriter]] = []
+
+    async def ask(self, request: bytes, waits: dict[str, list[float]]) -> None:
+        started = time.perf_counter()
+        try:
+            answer = await asyncio.wait_for(self._exchange(request), _PATIENCE_S)
+        except (OSError, EOFError) as error:
+            answer = type(error).__name__
+        waits[answer].append(time.perf_counter() - started)
+
+    def close(self) -> None:
+        for _, writer in self._idle:
+            writer.close()
+
+    async def _exchange(self, request: bytes) -> str:
+        # One that the server closed while it lay idle is no failure of the server's.
+        while self._idle and self._idle[-1][0].at_eof():
+            self._idle.pop()[1].close()
+        reader, writer = (
+            self._idle.pop()
+            if self._idle
+            else await asyncio.open_connection(self._address.hostname, self._address.port)
+        )
+        writer.write(request)
+        head = (await reader.readuntil(b"\r\n\r\n")).decode()
+        await reader.readexactly(int(re.findall(r"content-length: (\d+)", head)[0]))
+        self._idle.append((reader, writer))
+        status = head.split()[1]
+        is_clean = status != "503" or ("retry-after" in head and "problem+json" in head)
+        return status if is_clean else "a bare 503"
+
+
+def _request(line: str, body: bytes = b"", key: str = "") -> bytes:
+    headers = f"Host: localhost\r\nAuthorization: Bearer {key}\r\nContent-Length: {len(body)}"
+    return f"{line} HTTP/1.1\r\n{headers}\r\n\r\n".encode() + body
+
+
+async def _sustainable_rate(caller: Caller, frame: bytes, seconds: float) -> float:
+    waits: dict[str, list[float]] = defaultdict(list)
+    started = time.perf_counter()
+
+    async def client() -> None:
+        while time.perf_counter() - started < seconds:
+            await caller.ask(frame, waits)
+
+    await asyncio.gather(*(client() for _ in range(_CLIENTS)))
+    if waits.keys() != {"200"}:
+        raise RuntimeError(f"{_CLIENTS} clients got {sorted(waits)}")
+    return len(waits["200"]) / (time.perf_counter() - started)
+
+
+async def _flood(caller: Caller, frame: bytes, rate: float, outcome: Outcome) -> None:
+    """Requests leave on a timetable, whether or not the earlier ones have been answered."""
+    started, sent = time.perf_counter(), 0
+    connections = asyncio.Semaphore(_MOST_CONNECTIONS)
+    async with asyncio.TaskGroup() as requests:
+        while (elapsed := time.perf_counter() - started) < outcome.seconds:
+            if sent > elapsed * rate:
+                await asyncio.sleep(0.002)
+                continue
+            await connections.acquire()
+            task = requests.create_task(caller.ask(frame, outcome.waits))
+            task.add_done_callback(lambda _: connections.release())
+            sent += 1
+
+
+async def _watch(caller: Caller, pid: int, outcome: Outcome) -> None:
+    while True:
+        for path in ("/healthz", "/readyz"):
+            await caller.ask(_request(f"GET {path}"), outcome.probes)
+        outcome.resident_mb.append(psutil.Process(pid).memory_info().rss / 2**20)
+        await asyncio.sleep(_PROBE_INTERVAL_S)
+
+
+async def overload(url: str, pid: int, seconds: float, times: float = 10, key: str = "") -> Outcome:
+    frame = _request("POST /v1/frames/analyze", encode(made_up_view(0), "JPEG"), key)
+    caller, outcome = Caller(url), Outcome(seconds=seconds)
+    measuring_s = min(seconds / 3, 10)
+    outcome.rate_before = await _sustainable_rate(caller, frame, measuring_s)
+    watcher = asyncio.create_task(_watch(caller, pid, outcome))
+    await _flood(caller, frame, times * outcome.rate_before, outcome)
+    watcher.cancel()
+    outcome.rate_after = await _sustainable_rate(caller, frame, measuring_s)
+    caller.close()
+    return outcome
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seconds", type=float, default=300)
+    parser.add_argument("--times", type=float, default=10, help="the load, over the sustainable")
+    arguments = parser.parse_args()
+    with lapsight_server() as server:
+        outcome = uvloop.run(overload(server.url, server.pid, arguments.seconds, arguments.times))
+    offered = sum(map(len, outcome.waits.values())) / outcome.seconds
+    print("| answer | requests | a second | median ms | p99 ms |\n| --- | --- | --- | --- | --- |")
+    for kind, answers in (("frame", outcome.waits), ("probe", outcome.probes)):
+        for answer, waits in sorted(answers.items()):
+            median, p99 = np.percentile(waits, [50, 99]) * 1000
+            counts = f"{len(waits):,} | {len(waits) / outcome.seconds:.0f}"
+            print(f"| {kind}: {answer} | {counts} | {median:.1f} | {p99:.1f} |")
+    fifths = ", ".join(f"{max(part):.0f}" for part in np.array_split(outcome.resident_mb, 5))
+    print(
+        f"\nOffered: {offered:.0f} a second, {offered / outcome.rate_before:.1f} times sustainable"
+    )
+    print(f"Frames a second before and after: {outcome.rate_before:.0f}, {outcome.rate_after:.0f}")
+    print(f"Peak resident MB in each fifth of the run: {fifths}")
+    if faults := outcome.faults():
+        raise SystemExit("\n".join(faults))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,86 @@
+import signal
+import socket
+import ssl
+import subprocess
+from http.client import HTTPResponse
+
+import httpx
+import pytest
+from pydantic import SecretStr
+from typer import BadParameter
+
+from benchmarks.harness import lapsight_server
+from lapsight.api.app import create_app
+from lapsight.api.keys import Keys
+from lapsight.api.server import bind
+from lapsight.cli.key import key
+from lapsight.errors import InputError
+from lapsight.settings import Settings
+from tests.servers import running_app
+from tests.services import wait_for
+
+
+@pytest.mark.parametrize("host", ["0.0.0.0", "::", ""])
+def test_beyond_loopback_a_key_is_needed(host):
+    with pytest.raises(InputError, match="lapsight key"):
+        bind(Settings(host=host, port=0))
+
+
+def test_a_port_in_use_is_named():
+    with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(InputError, match="--port"):
+        bind(Settings(port=taken.getsockname()[1]))
+
+
+def test_a_new_key_is_a_valid_entry(capsys):
+    key("theatre-3")
+    entry = capsys.readouterr().out
+    assert Keys(SecretStr(entry)).name_of_key(entry.strip().split(":")[1]) == "theatre-3"
+    with pytest.raises(BadParameter):
+        key("a,b")
+
+
+def test_tls(serve, tmp_path):
+    certificate, private = tmp_path / "certificate.pem", tmp_path / "key.pem"
+    command = (
+        "openssl req -x509 -newkey ed25519 -nodes -subj /CN=a -addext subjectAltName=IP:127.0.0.1"
+    )
+    subprocess.run(
+        [*command.split(), "-out", certificate, "-keyout", private], check=True, capture_output=True
+    )
+    trust = ssl.create_default_context(cafile=certificate)
+    client = serve(verify=trust, tls_certificate=certificate, tls_key=private, api_keys="a:key")
+    answer = client.post("/v1/session", headers={"Authorization": "Bearer key"})
+    assert "Secure" in answer.headers["set-cookie"]
+    for files in ({"tls_key": private}, {"tls_certificate": private, "tls_key": certificate}):
+        with pytest.raises(InputError, match="LAPSIGHT_TLS_CERTIFICATE"):
+            serve(**files)
+
+
+def test_an_unexpected_error_is_a_problem_that_points_to_the_log(settings, analyzer, caplog):
+    app = create_app(settings.model_copy(update={"run_jobs": False}), analyzer)
+    app.add_api_route("/fails", lambda: {}["Testpatient"])
+    with running_app(app) as url:
+        answer = httpx.get(f"{url}/fails")
+    assert (answer.status_code, answer.json()["status"]) == (500, 500)
+    assert answer.headers["x-request-id"] in answer.json()["detail"]
+    assert "Testpatient" not in answer.text
+    assert "KeyError" in caplog.text
+
+
+def test_sigterm_lets_an_open_request_finish(analyzer, begin_upload, jpeg):
+    with lapsight_server() as server:
+        url = httpx.URL(server.url)
+        upload = begin_upload(url, len(jpeg), jpeg[:100])
+        wait_for(lambda: "lapsight_picture_bytes 100" in httpx.get(f"{server.url}/metrics").text)
+        server.process.send_signal(signal.SIGTERM)
+        wait_for(lambda: not is_listening(url))
+        upload.sendall(jpeg[100:])
+        answer = HTTPResponse(upload)
+        answer.begin()
+        assert answer.status == 200
+        assert server.process.wait(60) == 0
+
+
+def is_listening(url):
+    with socket.socket() as probe:
+        return probe.connect_ex((url.host, url.port)) == 0
