@@ -21,6 +21,8 @@ class Tokens(NamedTuple):
     """(batch, rows, columns, width), after the final norm where the backbone has one."""
     earlier: list[Tensor]
     """The patches of the earlier blocks that were asked for."""
+    states: tuple[Tensor, ...] = ()
+    """All tokens before the first block and after each: (batch, 1 + patches, width)."""
 
 
 class AdaptedLinear(nn.Module):
@@ -83,13 +85,13 @@ class Backbone(nn.Module):
         resized = config.model_type != "dinov2" and images.shape[2:] != (config.image_size,) * 2
         outputs = self.model(
             images,
-            output_hidden_states=bool(earlier_blocks),
+            output_hidden_states=True,
             **({"interpolate_pos_encoding": True} if resized else {}),
         )
         grid = (images.shape[2] // self.patch_size, images.shape[3] // self.patch_size)
         last = outputs.last_hidden_state
         earlier = [outputs.hidden_states[i][:, 1:].unflatten(1, grid) for i in earlier_blocks]
-        return Tokens(last[:, 0], last[:, 1:].unflatten(1, grid), earlier)
+        return Tokens(last[:, 0], last[:, 1:].unflatten(1, grid), earlier, outputs.hidden_states)
 
 
 Old = TypeVar("Old", bound=nn.Module)

@@ -9,13 +9,20 @@ from torch import Tensor, nn
 
 from lapsight.network.backbone import Tokens
 
-_SHRINKAGE = 0.02
+_SHRINKAGE = 0.1
+# Tuning teaches the last blocks to see tools in anything; those in the middle still see the scene.
+_DEPTHS = (0.55, 0.78)
 
 
 def describe(tokens: Tokens) -> Tensor:
-    """(batch, 2 * width): the CLS token and the mean patch."""
-    parts = (tokens.summary.float(), tokens.patches.float().mean((1, 2)))
-    return torch.cat([nn.functional.layer_norm(part, part.shape[-1:]) for part in parts], dim=1)
+    """(batch, 2 * width): the mean patch at two depths."""
+    blocks = len(tokens.states) - 1
+    patches = (tokens.states[round(depth * blocks)][:, 1:].float() for depth in _DEPTHS)
+    return torch.cat([_standardised(_standardised(each).mean(1)) for each in patches], dim=1)
+
+
+def _standardised(features: Tensor) -> Tensor:
+    return nn.functional.layer_norm(features, features.shape[-1:])
 
 
 class BodyGate(nn.Module):
@@ -32,7 +39,7 @@ class BodyGate(nn.Module):
         return ((descriptions - self.centre) @ self.whitening).square().sum(1).sqrt()
 
     def fit(self, descriptions: Tensor) -> None:
-        """Make the distance Mahalanobis's. Dividing `whitening` by a distance makes it the limit."""
+        """Mahalanobis's distance. Dividing `whitening` by a distance makes that the limit."""
         covariance = torch.cov(descriptions.double().T, correction=0)
         variances, axes = torch.linalg.eigh(covariance)
         floor = _SHRINKAGE * variances.mean() + 1e-9

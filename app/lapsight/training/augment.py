@@ -2,6 +2,7 @@
 
 import cv2
 import numpy as np
+from numpy.typing import ArrayLike
 
 from lapsight.arrays import Floats, Pixels
 
@@ -56,10 +57,8 @@ def degrade(rgb: Pixels, rng: np.random.Generator) -> Pixels:
     if rng.random() < 0.85:
         image = _recolour(image, rng)
     if rng.random() < 0.15:
-        clouds = cv2.resize(rng.random((3, 4), np.float32), (width, height))
-        density = clouds * np.float32(rng.uniform(0.2, 0.6))
-        smoke = np.full_like(image, rng.integers(130, 230))
-        image = cv2.blendLinear(image, smoke, 1 - density, density)
+        density = _clouds(image, rng) * np.float32(rng.uniform(0.2, 0.6))
+        image = _veil(image, rng.integers(130, 230), density)
     if rng.random() < 0.2:
         image = cv2.GaussianBlur(image, (0, 0), rng.uniform(0.4, 1.5), sigmaY=rng.uniform(0.4, 1.5))
     elif rng.random() < 0.2:
@@ -74,6 +73,38 @@ def degrade(rgb: Pixels, rng: np.random.Generator) -> Pixels:
         jpeg = cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(35, 90))])[1]
         return np.asarray(cv2.imdecode(jpeg, cv2.IMREAD_COLOR))
     return np.asarray(image)
+
+
+def obscure(rgb: Pixels, rng: np.random.Generator) -> Pixels:
+    """Spoil a view so badly that its tools may be lost. It is still inside the body."""
+    match rng.integers(5):
+        case 0:
+            across, down = rng.uniform(1, 3) * rng.uniform(0.5, 1.3, 2)
+            image = cv2.GaussianBlur(rgb, (0, 0), across, sigmaY=down)
+        case 1:
+            density = 0.2 * _clouds(rgb, rng) + np.float32(rng.uniform(0.2, 0.55))
+            image = _veil(rgb, rng.integers(150, 250), density)
+        case 2:
+            density = (_clouds(rgb, rng) * np.float32(rng.uniform(1, 4)) - 0.3).clip(0, 0.75)
+            image = _veil(rgb, (rng.integers(90, 180), 10, 15), density)
+        case 3:
+            hsv = cv2.cvtColor(rgb, cv2.COLOR_RGB2HSV_FULL)
+            hsv[..., 0] += np.uint8(rng.integers(-20, 21) % 256)
+            image = _recolour(cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB_FULL), rng)
+        case _:
+            exposed = rgb * np.exp(rng.uniform(-1, 0.5)) + rng.normal(
+                0, rng.uniform(0, 5), rgb.shape
+            )
+            image = exposed.clip(0, 255).astype(np.uint8)
+    return np.asarray(image)
+
+
+def _clouds(rgb: cv2.typing.MatLike, rng: np.random.Generator) -> Floats:
+    return np.asarray(cv2.resize(rng.random((3, 4), np.float32), (rgb.shape[1], rgb.shape[0])))
+
+
+def _veil(rgb: cv2.typing.MatLike, colour: ArrayLike, density: Floats) -> cv2.typing.MatLike:
+    return cv2.blendLinear(rgb, np.full_like(rgb, colour), 1 - density, density)
 
 
 def _recolour(rgb: cv2.typing.MatLike, rng: np.random.Generator) -> cv2.typing.MatLike:

@@ -13,6 +13,7 @@ from torch.utils.data import DataLoader
 from lapsight.network.in_body import describe
 from lapsight.network.model import Network, Outputs
 from lapsight.runtime.int8 import int8_layers
+from lapsight.training.augment import obscure
 from lapsight.training.examples import NO_LABEL, Draw, Example, Examples
 from lapsight.training.frames import LabelledFrames
 from lapsight.training.loop import mixed_precision
@@ -22,8 +23,8 @@ _HELD_OUT_FRAMES = 2000
 _RANGE_FRAMES = 128
 _GATE_FRAMES = 2400
 _GATE_FOLDS = 7
-_GATE_QUANTILE = 0.995
-_GATE_MARGIN = 1.0
+_GATE_QUANTILE = 0.99
+_OBSCURED_SHARE = 0.25
 # How far a few patients may pull calibration, as the weight of a prior that it needs none.
 _PRIOR = 20.0
 # Rarer counts are slips in the labels.
@@ -95,7 +96,8 @@ def _fit_body_gate(network: Network, data: LabelledFrames) -> None:
     draws = sorted(
         _varied(inside or range(len(data.frames)), _GATE_FRAMES), key=lambda draw: draw.frame
     )
-    descriptions = torch.cat([describe(out.tokens) for _, out in _run(network, data, draws)])
+    seen = _run(network, data, draws, obscured=_OBSCURED_SHARE)
+    descriptions = torch.cat([describe(outputs.tokens) for _, outputs in seen])
     # The limit must hold for new patients, so it comes from distances to the other patients.
     videos = np.unique([data.frames[draw.frame].video for draw in draws], return_inverse=True)[1]
     groups = videos if videos.any() else np.arange(len(draws)) * _GATE_FOLDS // len(draws)
@@ -105,7 +107,7 @@ def _fit_body_gate(network: Network, data: LabelledFrames) -> None:
         gate.fit(descriptions[folds != fold])
         distances.append(gate(descriptions[folds == fold]))
     gate.fit(descriptions)
-    gate.whitening /= _GATE_MARGIN * torch.cat(distances).quantile(_GATE_QUANTILE)
+    gate.whitening /= torch.cat(distances).quantile(_GATE_QUANTILE)
 
 
 def _most_instances(data: LabelledFrames) -> dict[str, int]:
@@ -120,18 +122,22 @@ def _most_instances(data: LabelledFrames) -> dict[str, int]:
 
 
 def _varied(frames: Sequence[int], most: int) -> list[Draw]:
-    """Frames at random, three in four of them augmented, as other hospitals' would differ."""
+    """Frames at random, half of them augmented, as other hospitals' would differ."""
     rng = np.random.default_rng(0)
     chosen = np.resize(rng.permutation(frames), min(most, 2 * len(frames)))
-    return [Draw(int(frame), i if i % 4 else None) for i, frame in enumerate(chosen)]
+    return [Draw(int(frame), i if i % 2 else None) for i, frame in enumerate(chosen)]
 
 
 def _run(
-    network: Network, data: LabelledFrames, draws: list[Draw]
+    network: Network, data: LabelledFrames, draws: list[Draw], obscured: float = 0
 ) -> Iterator[tuple[Example, Outputs]]:
     device = network.eval().backbone.mean.device
     examples = Examples(data.frames, network.manifest.input_size)
+    rng = np.random.default_rng(0)
     for on_host in DataLoader(examples, _BATCH, sampler=draws):
+        for pixels in on_host.pixels.numpy():
+            if rng.random() < obscured:
+                pixels[:] = obscure(pixels, rng)
         batch = Example(*(tensor.to(device) for tensor in on_host))
         with torch.no_grad(), mixed_precision(device):
             outputs = network(batch.pixels)
