@@ -2,22 +2,20 @@
 
 import argparse
 import asyncio
-import re
 import time
 from collections import defaultdict
 from dataclasses import dataclass, field
-from urllib.parse import urlsplit
 
 import numpy as np
 import psutil
 import uvloop
 
+from benchmarks.caller import Caller, http_request, run_clients
 from benchmarks.harness import lapsight_server
 from tests.pictures import encode, made_up_view
 
 _CLIENTS = 16
 _MOST_CONNECTIONS = 900
-_PATIENCE_S = 30
 _PROBE_INTERVAL_S = 0.25
 
 
@@ -38,60 +36,8 @@ class Outcome:
         ]
 
 
-class Caller:
-    """Just enough HTTP/1.1: httpx would spend more time on a request than the service does."""
-
-    def __init__(self, url: str) -> None:
-        self._address = urlsplit(url)
-        self._idle: list[tuple[asyncio.StreamReader, asyncio.StreamWriter]] = []
-
-    async def ask(self, request: bytes, waits: dict[str, list[float]]) -> None:
-        started = time.perf_counter()
-        try:
-            answer = await asyncio.wait_for(self._exchange(request), _PATIENCE_S)
-        except (OSError, EOFError) as error:
-            answer = type(error).__name__
-        waits[answer].append(time.perf_counter() - started)
-
-    def close(self) -> None:
-        for _, writer in self._idle:
-            writer.close()
-
-    async def _exchange(self, request: bytes) -> str:
-        # One that the server closed while it lay idle is no failure of the server's.
-        while self._idle and self._idle[-1][0].at_eof():
-            self._idle.pop()[1].close()
-        reader, writer = (
-            self._idle.pop()
-            if self._idle
-            else await asyncio.open_connection(self._address.hostname, self._address.port)
-        )
-        writer.write(request)
-        head = (await reader.readuntil(b"\r\n\r\n")).decode()
-        await reader.readexactly(int(re.findall(r"content-length: (\d+)", head)[0]))
-        self._idle.append((reader, writer))
-        status = head.split()[1]
-        is_clean = status != "503" or ("retry-after" in head and "problem+json" in head)
-        return status if is_clean else "a bare 503"
-
-
-def _request(line: str, body: bytes = b"", key: str = "") -> bytes:
-    headers = f"Host: localhost\r\nAuthorization: Bearer {key}\r\nContent-Length: {len(body)}"
-    return f"{line} HTTP/1.1\r\n{headers}\r\n\r\n".encode() + body
-
-
 async def _sustainable_rate(caller: Caller, frame: bytes, seconds: float) -> float:
-    waits: dict[str, list[float]] = defaultdict(list)
-    started = time.perf_counter()
-
-    async def client() -> None:
-        while time.perf_counter() - started < seconds:
-            await caller.ask(frame, waits)
-
-    await asyncio.gather(*(client() for _ in range(_CLIENTS)))
-    if waits.keys() != {"200"}:
-        raise RuntimeError(f"{_CLIENTS} clients got {sorted(waits)}")
-    return len(waits["200"]) / (time.perf_counter() - started)
+    return await run_clients(caller, [frame], _CLIENTS, seconds, defaultdict(list))
 
 
 async def _flood(caller: Caller, frame: bytes, rate: float, outcome: Outcome) -> None:
@@ -112,13 +58,13 @@ async def _flood(caller: Caller, frame: bytes, rate: float, outcome: Outcome) ->
 async def _watch(caller: Caller, pid: int, outcome: Outcome) -> None:
     while True:
         for path in ("/healthz", "/readyz"):
-            await caller.ask(_request(f"GET {path}"), outcome.probes)
+            await caller.ask(http_request(f"GET {path}"), outcome.probes)
         outcome.resident_mb.append(psutil.Process(pid).memory_info().rss / 2**20)
         await asyncio.sleep(_PROBE_INTERVAL_S)
 
 
 async def overload(url: str, pid: int, seconds: float, times: float = 10, key: str = "") -> Outcome:
-    frame = _request("POST /v1/frames/analyze", encode(made_up_view(0), "JPEG"), key)
+    frame = http_request("POST /v1/frames/analyze", encode(made_up_view(0), "JPEG"), key)
     caller, outcome = Caller(url), Outcome(seconds=seconds)
     measuring_s = min(seconds / 3, 10)
     outcome.rate_before = await _sustainable_rate(caller, frame, measuring_s)

@@ -1,7 +1,7 @@
 """What a bundle needs beyond learnt weights, measured on training frames once they are learnt."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -34,13 +34,14 @@ _USUAL_SHARE = 0.03
 def fit_probabilities(network: Network, held_out: LabelledFrames) -> None:
     """Platt scaling for tools and a temperature for phases, on patients that it has not seen."""
     chosen = np.random.default_rng(0).permutation(len(held_out.frames))[:_HELD_OUT_FRAMES]
-    seen = [
-        (out.tools.logits, batch.present, out.phase and out.phase.logits, batch.phase)
-        for batch, out in _run(network, held_out, [Draw(int(i), None) for i in chosen])
-    ]
-    logits, present = (torch.cat([row[i] for row in seen]) for i in (0, 1))
-    phases = torch.cat([row[3] for row in seen])
-    phase_logits = [row[2] for row in seen if row[2] is not None]
+    tool_batches, phase_logits, labels = [], [], []
+    for batch in _batches(network, held_out, [Draw(int(i), None) for i in chosen]):
+        _, tools, phase = _infer(network, batch.pixels)
+        tool_batches.append(tools.logits)
+        phase_logits += [] if phase is None else [phase.logits]
+        labels.append((batch.present, batch.phase))
+    logits = torch.cat(tool_batches)
+    present, phases = map(torch.cat, zip(*labels, strict=True))
     log_scales = torch.zeros(2, device=logits.device, requires_grad=True)
     shifts = torch.zeros_like(network.tool_shift, requires_grad=True)
     optimizer = torch.optim.LBFGS([log_scales, shifts], max_iter=100, line_search_fn="strong_wolfe")
@@ -65,12 +66,14 @@ def fit_probabilities(network: Network, held_out: LabelledFrames) -> None:
 
 def finish(network: Network, data: LabelledFrames) -> None:
     """The last step before a bundle is saved."""
-    _measure_ranges(network, data)
+    varied = _batches(network, data, _varied(range(len(data.frames)), _RANGE_FRAMES))
+    measure_ranges(network, (batch.pixels for batch in varied))
     _fit_body_gate(network, data)
     network.manifest.most_instances = _most_instances(data)
 
 
-def _measure_ranges(network: Network, data: LabelledFrames) -> None:
+def measure_ranges(network: Network, views: Iterable[Tensor]) -> None:
+    """What int8 must be able to represent. `views` come in batches."""
     ends: dict[str, list[Tensor]] = {}
 
     def record(name: str, layer: nn.Module, arguments: tuple[Tensor, ...]) -> None:
@@ -80,8 +83,8 @@ def _measure_ranges(network: Network, data: LabelledFrames) -> None:
     hooks = [m.register_forward_pre_hook(partial(record, n)) for n, m in int8_layers(network)]
     # A compiled block would skip hooks that were added after it was compiled.
     with torch.compiler.set_stance("force_eager"):
-        for _ in _run(network, data, _varied(range(len(data.frames)), _RANGE_FRAMES)):
-            pass
+        for pixels in views:
+            _infer(network, pixels)
     for hook in hooks:
         hook.remove()
     for name, batches in ends.items():
@@ -96,8 +99,8 @@ def _fit_body_gate(network: Network, data: LabelledFrames) -> None:
     draws = sorted(
         _varied(inside or range(len(data.frames)), _GATE_FRAMES), key=lambda draw: draw.frame
     )
-    seen = _run(network, data, draws, obscured=_OBSCURED_SHARE)
-    descriptions = torch.cat([describe(outputs.tokens) for _, outputs in seen])
+    batches = _batches(network, data, draws, obscured=_OBSCURED_SHARE)
+    descriptions = torch.cat([describe(_infer(network, b.pixels).tokens) for b in batches])
     # The limit must hold for new patients, so it comes from distances to the other patients.
     videos = np.unique([data.frames[draw.frame].video for draw in draws], return_inverse=True)[1]
     groups = videos if videos.any() else np.arange(len(draws)) * _GATE_FOLDS // len(draws)
@@ -128,17 +131,20 @@ def _varied(frames: Sequence[int], most: int) -> list[Draw]:
     return [Draw(int(frame), i if i % 2 else None) for i, frame in enumerate(chosen)]
 
 
-def _run(
+def _batches(
     network: Network, data: LabelledFrames, draws: list[Draw], obscured: float = 0
-) -> Iterator[tuple[Example, Outputs]]:
-    device = network.eval().backbone.mean.device
+) -> Iterator[Example]:
+    device = network.backbone.mean.device
     examples = Examples(data.frames, network.manifest.input_size)
     rng = np.random.default_rng(0)
     for on_host in DataLoader(examples, _BATCH, sampler=draws):
         for pixels in on_host.pixels.numpy():
             if rng.random() < obscured:
                 pixels[:] = obscure(pixels, rng)
-        batch = Example(*(tensor.to(device) for tensor in on_host))
-        with torch.no_grad(), mixed_precision(device):
-            outputs = network(batch.pixels)
-        yield batch, outputs
+        yield Example(*(tensor.to(device) for tensor in on_host))
+
+
+def _infer(network: Network, pixels: Tensor) -> Outputs:
+    with torch.no_grad(), mixed_precision(pixels.device):
+        outputs: Outputs = network.eval()(pixels)
+    return outputs
