@@ -16,7 +16,7 @@ from tests.recordings import finished, frames_done, made_up_recording, outcome, 
 from tests.services import wait_for
 
 DIFFERENT_VIDEOS = 5
-SECONDS = 24
+SECONDS = 18
 
 
 def run(services, folder, jobs, kills, workers, outage_s, takeover_s, seed=0, **settings):

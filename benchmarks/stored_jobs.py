@@ -6,8 +6,8 @@ import time
 from pathlib import Path
 
 import httpx
-from benchmarks.harness import lapsight_server
 
+from benchmarks.harness import lapsight_server
 from benchmarks.recordings import clips, upload_to_report
 from lapsight.exports import EXPORTS
 from lapsight.settings import Settings
@@ -17,6 +17,7 @@ from tests.stored_jobs import store_job
 
 JOBS = 10_000
 SECONDS = 8 * 3600
+WINDOW = "start_s=9000&end_s=9030&heatmaps=grid"
 
 
 def print_row(name, request, repeats):
@@ -52,7 +53,7 @@ def main():
                 "50 from the last thousand": f"/v1/videos?cursor={last_cursor(client)}",
                 "8-hour job with its report": job,
                 "its frames": f"{job}/frames",
-                "30 s of them, with heat maps": f"{job}/frames?start_s=9000&end_s=9030&heatmaps=grid",
+                "30 s of them, with heat maps": f"{job}/frames?{WINDOW}",
             }
             quick = [name for name, export in EXPORTS.items() if not export.slow]
             paths |= {f"its {name}": f"{job}/exports/{name}" for name in quick}

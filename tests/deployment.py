@@ -5,7 +5,6 @@ import re
 import subprocess
 import sys
 from contextlib import AbstractContextManager
-from pathlib import Path
 
 import httpx
 
@@ -20,9 +19,8 @@ class Process:
     def start(self):
         self._client = None
         with self._log.open("w") as log:
-            program = Path(sys.executable).with_name("lapsight")
             self.popen = subprocess.Popen(
-                [program, self._command], env=self._environment, stderr=log
+                [sys.executable, "-m", "lapsight", self._command], env=self._environment, stderr=log
             )
 
     @property

@@ -5,8 +5,8 @@ import json
 import socket
 
 import numpy as np
-from tests.pictures import made_up_view
 
+from tests.pictures import made_up_view
 from tests.services import wait_for
 from tests.videos import encode_video
 

@@ -8,6 +8,7 @@ import pytest
 from benchmarks import faults
 from lapsight.errors import LapsightError
 from lapsight.jobs.backend import open_backend
+from lapsight.jobs.storage import Storage
 from tests.deployment import Deployment
 from tests.recordings import exported, frames_done, made_up_recording, metric, outcome, submit
 from tests.services import free_ports, wait_for
@@ -88,6 +89,12 @@ def test_a_wrong_address_is_named_without_its_password(settings, change, message
     ):
         pass
     assert "secret" not in str(raised.value)
+
+
+def test_s3_without_keys_is_refused(monkeypatch):
+    monkeypatch.delenv("AWS_ACCESS_KEY_ID", raising=False)
+    with pytest.raises(LapsightError, match="AWS_ACCESS_KEY_ID"):
+        Storage("s3://lapsight/videos")
 
 
 def test_jobs_under_kills_and_outages_equal_an_undisturbed_run(services, settings, tmp_path):

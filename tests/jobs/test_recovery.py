@@ -1,16 +1,17 @@
 """Jobs outlive their processes, on SQLite and a folder."""
 
 import contextlib
+import shutil
 import signal
 import sqlite3
-from pathlib import Path
+import subprocess
+import time
 
 import psutil
 import pytest
 
 from lapsight.errors import LapsightError
 from lapsight.jobs.backend import open_backend
-from lapsight.jobs.failures import DiskFullError
 from tests.deployment import Deployment
 from tests.recordings import begin_upload, finished, frames_done, made_up_recording, outcome, submit
 from tests.services import wait_for
@@ -84,6 +85,17 @@ def test_a_decoder_that_crashes_fails_its_job_and_one_that_is_killed_is_replaced
         assert finished(client, submit(client, made_up_recording(3)))["status"] == "succeeded"
 
 
+def test_a_job_starts_over_rather_than_mix_two_models(serving, settings, analyzer):
+    with serving() as client:
+        location = submit(client, made_up_recording(FRAMES))
+        wait_for(lambda: frames_done(client) > 12)
+    earlier = f"replace(output, '{analyzer.bundle.id}', 'earlier@000000')"
+    change_database(settings, f"UPDATE operation_outputs SET output = {earlier}")
+    with serving() as client:
+        assert [line["time_s"] for line in outcome(client, location)[1]] == list(range(FRAMES))
+        assert frames_done(client) == FRAMES
+
+
 def test_a_job_that_keeps_killing_its_worker_is_given_up(serving, settings):
     with serving(run_jobs=False) as client:
         location = submit(client, made_up_recording(3))
@@ -99,12 +111,36 @@ def test_a_database_from_a_later_release_is_left_alone(settings):
         pass
 
 
-@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
-def test_a_full_disk_is_named(settings):
-    with (
-        open_backend(settings) as backend,
-        pytest.raises(DiskFullError, match="disk is full"),
-        backend.seat.temporary_file("export") as path,
-    ):
-        path.symlink_to("/dev/full")
-        path.write_bytes(b"row")
+@pytest.fixture
+def small_disk(tmp_path):
+    disk = tmp_path / "disk"
+    disk.mkdir()
+    mount = ["mount", "-t", "tmpfs", "-o", "size=48m", "tmpfs", disk]
+    if not shutil.which("mount") or subprocess.run(mount, capture_output=True).returncode:
+        pytest.skip("needs the right to mount a small tmpfs")
+    yield disk
+    subprocess.run(["umount", "--lazy", disk], check=True)
+
+
+def fill(disk):
+    with contextlib.suppress(OSError), (disk / "filler").open("wb", buffering=0) as file:
+        while True:
+            file.write(bytes(2**16))
+
+
+def test_a_full_disk_is_named_loses_no_job_and_can_be_emptied_by_erasing(serving, small_disk):
+    with serving(data_dir=small_disk / "data", takeover_seconds=1) as client:
+        undeclared = client.post("/v1/videos", content=iter([bytes(2**20)] * 50))
+        assert (undeclared.status_code, "disk is full" in undeclared.text) == (507, True)
+        old = submit(client, made_up_recording(3) + bytes(2**20))
+        finished(client, old)
+        running = submit(client, made_up_recording(FRAMES))
+        wait_for(lambda: frames_done(client) > 8)
+        fill(small_disk)
+        assert client.get(f"{old}/exports/coco.json").status_code == 507
+        time.sleep(0.3)
+        assert client.delete(old).status_code == 204
+        (small_disk / "filler").unlink()
+        job = finished(client, running)
+        # SQLite may have had room in its journal to record the failure.
+        assert job["status"] == "succeeded" or "disk is full" in job["error"]

@@ -22,7 +22,7 @@ _LONGEST_PAUSE_S = 10
 
 
 class Stopping(BaseException):
-    """The process is shutting down. DBOS records no outcome for this, so the work stays pending."""
+    """Leaves the work pending, since DBOS records an outcome only for an `Exception`."""
 
 
 class WithdrawnError(LapsightError):

@@ -6,7 +6,7 @@ import uuid
 import sqlalchemy as sa
 
 from lapsight.jobs.backend import Backend
-from lapsight.jobs.failures import QueueFullError, UnavailableError
+from lapsight.jobs.failures import DiskFullError, QueueFullError, UnavailableError
 from lapsight.jobs.records import JobRecord
 from lapsight.jobs.tables import jobs, loose_files, now_us
 
@@ -57,7 +57,7 @@ class LooseFiles:
         try:
             if self.release(loose_files.c.job_id == job_id):
                 self._backend.storage.erase(job_id)
-        except UnavailableError:
+        except (UnavailableError, DiskFullError):
             log.warning("An upload's files could not be checked; the next sweep will")
 
     def release(self, which: sa.ColumnElement[bool]) -> int:

@@ -80,8 +80,8 @@ class _Child:
             # Decoders print what they find in a file's tags, which may name a patient.
             stderr=subprocess.DEVNULL,
             env=os.environ | {"OPENBLAS_NUM_THREADS": "1", "OPENCV_FOR_THREADS_NUM": "1"},
-            # Ctrl-C is for the parent, which stops its children in good order.
-            start_new_session=True,
+            # Ctrl-C is for the parent. In a session of its own, Linux would ignore its niceness.
+            process_group=0,
         )
         self._messages: queue.Queue[tuple[str, Any] | None] = queue.Queue(_MOST_AHEAD)
         self._reader = threading.Thread(target=self._read, name="child-reader", daemon=True)

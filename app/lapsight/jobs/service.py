@@ -17,7 +17,7 @@ from lapsight.exports import EXPORTS
 from lapsight.jobs.backend import open_backend
 from lapsight.jobs.database import Work
 from lapsight.jobs.exporting import write_export
-from lapsight.jobs.failures import UnavailableError
+from lapsight.jobs.failures import DiskFullError, UnavailableError
 from lapsight.jobs.liveness import Liveness
 from lapsight.jobs.loose_files import LooseFiles
 from lapsight.jobs.metrics import JobMetrics
@@ -68,7 +68,12 @@ class Jobs:
 
     def erase(self, job_id: str) -> None:
         """A worker that has the job notices within a second, and stops."""
-        self.backend.records.delete(job_id)
+        try:
+            self.backend.records.delete(job_id)
+        except DiskFullError:
+            # Even a deletion takes room in the database, so the files have to go first.
+            self.backend.storage.erase(job_id)
+            self.backend.records.delete(job_id)
         try:
             self.backend.storage.erase(job_id)
             self.backend.database.purge_journal()

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from lapsight.jobs.backend import Backend
-from lapsight.jobs.failures import NotFoundError, UnavailableError
+from lapsight.jobs.failures import DiskFullError, NotFoundError, UnavailableError
 from lapsight.jobs.liveness import Liveness
 from lapsight.jobs.loose_files import LooseFiles
 from lapsight.jobs.tables import loose_files, now_us
@@ -41,6 +41,7 @@ class Upkeep:
 
     def _bury_dead(self) -> None:
         if self.worker:
+            self.worker.requeue_dropped()
             for process_id in self.liveness.dead(self.worker.busy_processes()):
                 self.worker.take_over(process_id)
                 self.loose_files.release(loose_files.c.uploader == process_id)
@@ -67,7 +68,7 @@ def _repeated(task: Callable[[], None], every_s: float) -> Iterator[None]:
         while not stop.is_set():
             try:
                 task()
-            except UnavailableError as error:
+            except (UnavailableError, DiskFullError) as error:
                 log.warning(str(error))
             except Exception:
                 log.exception("Upkeep failed, and will be tried again")

@@ -3,18 +3,18 @@
 import contextlib
 import logging
 import threading
-from collections.abc import Callable
-from typing import Self
+from collections.abc import Callable, Iterator
+from typing import Any, Self
 
 import sqlalchemy as sa
-from dbos import DBOS, DBOSPortableJSONSerializer
+from dbos import DBOS, DBOSPortableJSONSerializer, WorkflowStatus
 from dbos import error as dbos_error
 
 from lapsight.errors import LapsightError
 from lapsight.jobs import tables
 from lapsight.jobs.attempt import Attempt, Stopping
 from lapsight.jobs.database import APPLICATION, WORKFLOW_VERSION, Work
-from lapsight.jobs.failures import NotFoundError, UnavailableError
+from lapsight.jobs.failures import DiskFullError, NotFoundError, UnavailableError
 from lapsight.jobs.workflows import Workflows
 
 log = logging.getLogger(__name__)
@@ -29,7 +29,8 @@ class Worker:
         self._workflows, self._backend = workflows, workflows.backend
         self._stopping = threading.Event()
         self._changed = threading.Condition()
-        self._active = 0
+        self._active: list[str] = []
+        self._unheld: set[str] = set()
 
     def __enter__(self) -> Self:
         with contextlib.suppress(dbos_error.DBOSException):
@@ -74,10 +75,18 @@ class Worker:
             DBOS.wake_queue(work)
 
     def busy_processes(self) -> set[str]:
-        pending = self._backend.database.queues.list_workflows(
-            status="PENDING", load_input=False, load_output=False
-        )
-        return {each.executor_id for each in pending if each.executor_id}
+        return {each.executor_id for each in self._workflows_in(["PENDING"]) if each.executor_id}
+
+    def requeue_dropped(self) -> None:
+        """DBOS lets go of work when it can't write, as on a full disk, yet still counts it ours."""
+        ours = self._workflows_in(["PENDING"], executor_id=self._backend.seat.process_id)
+        before, self._unheld = self._unheld, {each.workflow_id for each in ours} - set(self._active)
+        for each in ours:
+            # Seen twice, so that it is not just starting or ending.
+            if each.workflow_id in before & self._unheld:
+                self._backend.database.queues.resume_workflow(
+                    each.workflow_id, queue_name=each.name
+                )
 
     def take_over(self, process_id: str) -> None:
         """Put a dead process's work back in the queues."""
@@ -88,9 +97,7 @@ class Worker:
     def clear_finished(self) -> None:
         """A job's row says all that is still of use. DBOS's own would only pile up."""
         database = self._backend.database
-        ended = database.queues.list_workflows(
-            status=["SUCCESS", "ERROR"], limit=500, load_input=False, load_output=False
-        )
+        ended = self._workflows_in(["SUCCESS", "ERROR"], limit=500)
         for each in ended:
             if each.status == "ERROR":
                 for table in _TABLES.values():
@@ -102,36 +109,46 @@ class Worker:
             database.queues.delete_workflows([each.workflow_id for each in ended])
 
     def _register(self, work: Work, run: Callable[[Attempt], None], at_once: int) -> None:
+        database = self._backend.database
+
         # `Attempt` counts deaths itself, since DBOS would count every restart of a long job.
         @DBOS.workflow(name=work, max_recovery_attempts=None)
         def workflow(work_id: str) -> None:
-            self._count(+1)
-            try:
-                self._run(
-                    run, Attempt(self._backend.database, _TABLES[work], work_id, self._stopping)
-                )
-            finally:
-                self._count(-1)
+            with self._holding(work_id):
+                _run(run, Attempt(database, _TABLES[work], work_id, self._stopping))
             # DBOS frees the slot just after this returns.
             threading.Timer(0.05, self.wake, [work]).start()
 
-        self._backend.database.queues.register_queue(
+        database.queues.register_queue(
             work, worker_concurrency=at_once, on_conflict="always_update"
         )
 
-    def _run(self, run: Callable[[Attempt], None], attempt: Attempt) -> None:
-        if not attempt.begin():
-            return
-        try:
-            run(attempt)
-        except NotFoundError as error:
-            attempt.update(status="failed", error=str(error))
-        except Stopping:
-            with contextlib.suppress(UnavailableError):
-                attempt.update(starts=0)
-            raise
-
-    def _count(self, change: int) -> None:
+    @contextlib.contextmanager
+    def _holding(self, work_id: str) -> Iterator[None]:
         with self._changed:
-            self._active += change
-            self._changed.notify_all()
+            self._active.append(work_id)
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._active.remove(work_id)
+                self._changed.notify_all()
+
+    def _workflows_in(self, status: list[str], **filters: Any) -> list[WorkflowStatus]:
+        return self._backend.database.queues.list_workflows(
+            status=status, load_input=False, load_output=False, **filters
+        )
+
+
+def _run(run: Callable[[Attempt], None], attempt: Attempt) -> None:
+    if not attempt.begin():
+        return
+    try:
+        run(attempt)
+    except NotFoundError as error:
+        attempt.update(status="failed", error=str(error))
+    except (Stopping, sa.exc.DBAPIError):
+        # Shut down, or DBOS could not write a checkpoint. Neither is the work's fault.
+        with contextlib.suppress(UnavailableError, DiskFullError):
+            attempt.update(starts=0)
+        raise Stopping from None
