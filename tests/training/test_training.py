@@ -119,7 +119,10 @@ def test_ablations_and_tools_from_keep_the_tool_model(weak, data, tmp_path):
     weak.ablations = ["image_only"]
     weights = run(weak, data.only(["case1", "case2"]), tmp_path / "first")
     base, weak.ablations = Bundle.open(tmp_path / "first"), []
-    run(weak, data.only(["case3"]), tmp_path / "second", base)
+    phases_only = [
+        replace(f, present=f.present[:0], boxes=None) for f in data.only(["case3"]).frames
+    ]
+    run(weak, replace(data, tools=[], frames=phases_only), tmp_path / "second", base)
 
     ablated, second = (Bundle.open(tmp_path / name) for name in ("first/image-only", "second"))
     assert ablated.manifest.phase_model.variant == "image_only"

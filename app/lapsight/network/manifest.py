@@ -57,10 +57,16 @@ class PhaseModelSpec(Section):
     variant: PhaseVariant = "two_encoders"
     backbone: BackboneSpec | None = None
     """The phase paper's own ViT. If unset, the phase is read off the tool backbone's tokens."""
-    width: int = 128
-    layers: int = 2
-    heads: int = 4
-    text_width: int = 768
+    width: PositiveInt = 128
+    layers: PositiveInt = 2
+    heads: PositiveInt = 4
+    text_width: PositiveInt = 768
+
+    @model_validator(mode="after")
+    def _heads_share_the_width(self) -> Self:
+        if self.width % self.heads:
+            raise ValueError("width must be a multiple of heads")
+        return self
 
 
 class AttentionSpec(Section):

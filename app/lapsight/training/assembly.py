@@ -52,6 +52,9 @@ class Plan:
             parts, losses = parts | {"phase_model", "phase_backbone"}, losses | _PHASE_LOSSES
         stages = [stage.without(parts, losses) for stage in self.recipe.stages]
         kept = [stage for stage in stages if stage is not None]
+        if self.base is not None:
+            # Calibrating again would change the tool model's answers.
+            kept = [stage.model_copy(update={"hold_out": []}) for stage in kept]
         if not kept:
             raise InputError(
                 "With the tool model taken from a bundle there is nothing left to train. "
@@ -125,6 +128,9 @@ def _check_sizes(network: Network) -> None:
     manifest, patch = network.manifest, network.backbone.patch_size
     if any(side < 2 * patch or side % patch for side in manifest.input_size):
         raise InputError(f"network.input_size must be whole numbers of {patch}-pixel patches.")
+    width, height = manifest.input_size
+    if manifest.tool_head.pooled_cells > width * height // patch**2:
+        raise InputError("network.tool_head.pooled_cells must not exceed the number of patches.")
     blocks = len(network.backbone.blocks)
     if not all(0 < block <= blocks for block in manifest.tool_head.earlier_blocks):
         raise InputError(f"network.tool_head.earlier_blocks must be from 1 to {blocks}.")

@@ -97,7 +97,7 @@ def balanced_shares(frames: Sequence[LabelledFrame]) -> Floats:
     by_patient = np.array([lengths[frame.video] ** -0.5 for frame in frames])
     present = np.array([frame.present for frame in frames])
     frequency = np.average(present, axis=0, weights=by_patient).clip(1e-6)
-    by_tool = (present * np.sqrt(_COMMON_SHARE / frequency)).max(1).clip(1, 10)
+    by_tool = (present * np.sqrt(_COMMON_SHARE / frequency)).max(1, initial=1).clip(max=10)
     shares: Floats = by_patient * by_tool / (by_patient @ by_tool)
     return shares
 
