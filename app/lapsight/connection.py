@@ -1,7 +1,7 @@
 """The client's requests to a service, repeated while it is down or busy."""
 
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Any, TypeVar
 
 import httpx
@@ -27,12 +27,10 @@ class ServiceError(LapsightError):
 
 class Connection:
     def __init__(self, url: str, key: str, timeout: float, retries: int) -> None:
-        if not url.startswith(("http://", "https://")):
-            raise InputError("The server's address must start with http:// or https://.")
         if not (key.isascii() and key.isprintable()):
             raise InputError("The API key holds characters that no key has. Copy it again.")
         self.http = httpx.Client(
-            base_url=url,
+            base_url=_address(url),
             headers={"Authorization": f"Bearer {key}"} if key else {},
             timeout=httpx.Timeout(timeout, connect=min(timeout, 10)),
             # With its own transport httpx ignores HTTP_PROXY, which could send video off site.
@@ -76,6 +74,14 @@ class Connection:
     def _should_stop(self, state: tenacity.RetryCallState) -> bool:
         # A service that has never answered is more often a wrong address than a restart.
         return state.attempt_number > (self._retries if self._reached else min(self._retries, 3))
+
+
+def _address(url: str) -> httpx.URL:
+    with suppress(httpx.InvalidURL):
+        address = httpx.URL(url)
+        if address.scheme in ("http", "https") and address.host:
+            return address
+    raise InputError("The server's address can't be read. Write it as http://HOST:PORT.")
 
 
 def _refusal(answer: httpx.Response) -> ServiceError:

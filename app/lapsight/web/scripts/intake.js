@@ -4,12 +4,13 @@ import { ServiceError } from "./api.js";
 import { clearNotice, showNotice } from "./notice.js";
 import { arrangeParts } from "./parts.js";
 import { analyzePicture } from "./picture.js";
-import { upload } from "./upload.js";
+import { createUploader } from "./upload.js";
 
 const LARGEST_UNTYPED_PICTURE = 64 * 2 ** 20;
 
 /** Holds the last `picture`, and fires `uploaded` for each new job. */
 export function createIntake(panel) {
+  const upload = createUploader(panel);
   const intake = Object.assign(new EventTarget(), { picture: null, take });
 
   async function take(files) {
@@ -38,7 +39,7 @@ export function createIntake(panel) {
 
   async function send(parts, open) {
     const from = location.hash;
-    const job = await upload(parts, panel);
+    const job = await upload(parts);
     if (job && open && location.hash === from) location.hash = `#/operations/${job.id}`;
     else if (job) intake.dispatchEvent(new Event("uploaded"));
   }

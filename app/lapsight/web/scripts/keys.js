@@ -37,6 +37,12 @@ export function listenToKeys({ signal, corrections, playhead }, player) {
   }
 
   document.addEventListener("keydown", onKey, { signal });
+  document.addEventListener("click", releaseFocus, { signal });
+}
+
+/** After a click on a phase or a tool, Space should play, not press that button again. */
+function releaseFocus({ target, detail }) {
+  if (detail > 0) target.closest(":is(.viewer, .timeline) :is(button, input)")?.blur();
 }
 
 export function shortcutsHelp() {

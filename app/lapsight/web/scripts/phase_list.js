@@ -1,7 +1,8 @@
 // The phases in order: a table of contents that turns into the editor for corrections.
 
-import { el, fill, select, swatch } from "./dom.js";
+import { el, fill, select } from "./dom.js";
 import { clock, percent, span, words } from "./format.js";
+import { phaseTag } from "./phase_tag.js";
 import { rename, startPhase } from "./segments.js";
 
 export function phaseList({ colours, corrections, playhead }) {
@@ -15,7 +16,7 @@ export function phaseList({ colours, corrections, playhead }) {
     return el(
       "button.entry",
       { onclick: () => playhead.seek(segment.start_s) },
-      swatch(colours.phases[segment.name]),
+      phaseTag(colours, segment.name),
       el("span.name", {}, words(segment.name), el("small.muted", {}, details)),
       el("span.muted", {}, clock(segment.start_s)),
     );
@@ -25,13 +26,14 @@ export function phaseList({ colours, corrections, playhead }) {
     const attributes = {
       "aria-label": `Phase from ${clock(segment.start_s)}`,
       "data-key": `name-${index}`,
+      onkeydown: openBeforeChoosing,
       onchange: (event) =>
         corrections.apply(rename(corrections.segments, index, event.target.value)),
     };
     return el(
       "div.entry",
       {},
-      swatch(colours.phases[segment.name]),
+      phaseTag(colours, segment.name),
       select(attributes, choices, segment.name),
       el("button.quiet", { onclick: () => playhead.seek(segment.start_s) }, clock(segment.start_s)),
     );
@@ -47,7 +49,7 @@ export function phaseList({ colours, corrections, playhead }) {
     return [
       el("p.muted", {}, "Rename a phase here, or drag its boundary on the timeline."),
       select(
-        { "aria-label": prompt, "data-key": "start", onchange },
+        { "aria-label": prompt, "data-key": "start", onchange, onkeydown: openBeforeChoosing },
         [["", `${prompt}…`], ...choices],
         "",
       ),
@@ -84,8 +86,12 @@ export function phaseList({ colours, corrections, playhead }) {
   }
 
   function mark() {
-    const current = playhead.segmentIndex;
-    rows.forEach((row, index) => (row.ariaCurrent = index === current ? "true" : null));
+    const current = rows[playhead.segmentIndex];
+    if (!current || current.ariaCurrent) return;
+    for (const row of rows) row.ariaCurrent = row === current ? "true" : null;
+    // Not `scrollIntoView`, which would move the page too; and not from under someone's hand.
+    if (list.matches(":hover, :focus-within")) return;
+    list.scrollTop = current.offsetTop - (list.clientHeight - current.clientHeight) / 2;
   }
 
   const [header, footer] = [el("header.heading"), el("div.tools")];
@@ -93,4 +99,13 @@ export function phaseList({ colours, corrections, playhead }) {
   playhead.addEventListener("move", mark);
   render();
   return fill(element, header, list, footer);
+}
+
+/** On a closed list each arrow or letter is a choice, which would save a phase on the way past it. */
+function openBeforeChoosing(event) {
+  const chooses =
+    /^(Arrow.*|Page.*|Home|End|\S)$/.test(event.key) && !event.ctrlKey && !event.metaKey;
+  if (!chooses || !event.target.showPicker || event.target.matches(":open")) return;
+  event.preventDefault();
+  event.target.showPicker();
 }

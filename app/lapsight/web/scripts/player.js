@@ -19,6 +19,8 @@ export function player({ colours, signal, job, corrections, playhead }) {
   });
   video.muted = true;
   const layers = { boxes: true, heatmaps: false };
+  // Of the frame on screen. With few frames a second, it is well before the playhead's.
+  let pictureTime = 0;
   const samples = new Samples(job, signal, draw);
   const stage = createStage(colours, video, draw);
   const time = el("span.time", { role: "timer" });
@@ -47,7 +49,7 @@ export function player({ colours, signal, job, corrections, playhead }) {
   function draw() {
     if (signal.aborted) return;
     time.textContent = `${clock(playhead.time)} / ${clock(job.report.duration_s)}`;
-    const frame = samples.at(playhead.time, layers.heatmaps);
+    const frame = samples.at(pictureTime, layers.heatmaps);
     // While it seeks, the video still shows the old picture.
     const showing = video.readyState >= video.HAVE_CURRENT_DATA && !video.seeking;
     stage.draw(showing ? frame : null, corrections.segments[playhead.segmentIndex]?.name, layers);
@@ -67,7 +69,9 @@ export function player({ colours, signal, job, corrections, playhead }) {
   }
 
   function onVideoFrame(_, { mediaTime }) {
-    if (!video.paused && !video.seeking) playhead.follow(mediaTime);
+    if (!video.seeking) pictureTime = mediaTime;
+    if (video.paused || video.seeking) draw();
+    else playhead.follow(mediaTime);
     video.requestVideoFrameCallback(onVideoFrame);
   }
 
@@ -102,7 +106,7 @@ export function player({ colours, signal, job, corrections, playhead }) {
   video.addEventListener("pause", showPlayState);
   video.requestVideoFrameCallback(onVideoFrame);
   playhead.addEventListener("seek", () => {
-    video.currentTime = playhead.time;
+    video.currentTime = pictureTime = playhead.time;
     draw();
   });
   playhead.addEventListener("move", draw);
@@ -115,8 +119,8 @@ export function player({ colours, signal, job, corrections, playhead }) {
   load();
   const actions = {
     togglePlay,
-    toggleBoxes: () => boxes.click(),
-    toggleHeatmaps: () => heatmaps.click(),
+    toggleBoxes: () => boxes.control.click(),
+    toggleHeatmaps: () => heatmaps.control.click(),
   };
   return { element, actions };
 }

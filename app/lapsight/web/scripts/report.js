@@ -2,6 +2,7 @@
 
 import { card, el, fill, swatch } from "./dom.js";
 import { percent, share, span, ticks, words } from "./format.js";
+import { phaseTag } from "./phase_tag.js";
 
 export function reportCards({ corrections }) {
   const element = el("div.report");
@@ -55,16 +56,16 @@ function figures(report, corrected) {
 /** Rows of label, marks and value over one time axis. Marks get a function from seconds to width. */
 function chart(longest, rows) {
   const scale = (seconds) => share(seconds, longest);
-  const axis = ticks(longest, 4).map((time) =>
+  const axis = ticks(longest, 3.5).map((time) =>
     el("span", { style: { left: scale(time) } }, time ? span(time) : "0"),
   );
-  const line = ({ name, colour, marks, value, note }) =>
+  const line = ({ name, key, marks, seconds, note }) =>
     el(
-      "tr",
+      seconds ? "tr" : "tr.absent",
       {},
-      el("th", { scope: "row" }, swatch(colour), words(name)),
+      el("th", { scope: "row" }, key, words(name)),
       el("td", {}, el("div.marks", {}, marks(scale))),
-      el("td.value", {}, value, el("small.muted", {}, note)),
+      el("td.value", {}, seconds ? span(seconds) : "not seen", el("small.muted", {}, note)),
     );
   const foot = el(
     "tr",
@@ -78,34 +79,42 @@ function chart(longest, rows) {
 
 function phaseChart({ phase_totals, colours }) {
   const others = (phase) => phase.reference?.durations_s ?? [];
-  const longest = Math.max(
-    1,
-    ...phase_totals.flatMap((phase) => [phase.seconds, ...others(phase)]),
-  );
+  // The axis leaves out the longest tenth of the others: one of them would squash all the rest.
+  const usual = (phase) => others(phase)[Math.floor(0.9 * others(phase).length)] ?? 0;
+  const longest =
+    1.04 * Math.max(1, ...phase_totals.flatMap((each) => [each.seconds, usual(each)]));
   const rows = phase_totals.map((phase) => {
     const { name, seconds, reference, partial } = phase;
     const colour = colours.phases[name];
     const marks = (scale) => [
       seconds > 0 && el("span.bar", { style: { width: scale(seconds), "--colour": colour } }),
-      others(phase).map((duration) => el("span.dot", { style: { left: scale(duration) } })),
+      others(phase).map((time) =>
+        el(time > longest ? "span.dot.beyond" : "span.dot", {
+          style: { left: scale(Math.min(time, longest)) },
+        }),
+      ),
       reference && el("span.median", { style: { left: scale(reference.median_s) } }),
     ];
-    const note = reference
-      ? `longer than ${percent(reference.percentile / 100)}`
-      : partial && "partly recorded";
-    return { name, colour, marks, value: seconds ? span(seconds) : "not seen", note };
+    const note = reference ? rank(reference) : partial && "partly recorded";
+    return { name, key: phaseTag(colours, name), marks, seconds, note };
   });
   const legend = el(
     "p.legend.muted",
     {},
     el("span", {}, el("span.dot"), "One reference operation"),
     el("span", {}, el("span.median"), "Their median"),
+    el("span", {}, el("span.dot.beyond"), "Off the scale"),
   );
   return card(
     "Time in each phase",
     chart(longest, rows),
     phase_totals.some((phase) => phase.reference) && legend,
   );
+}
+
+function rank({ percentile }) {
+  if (percentile === 0) return "shorter than all";
+  return `longer than ${percentile === 100 ? "all" : percent(percentile / 100)}`;
 }
 
 function toolChart({ tools, colours, phases }) {
@@ -128,13 +137,7 @@ function toolChart({ tools, colours, phases }) {
           }),
         );
     const note = seconds > 0 && `${intervals.length} ${intervals.length === 1 ? "use" : "uses"}`;
-    return {
-      name,
-      colour: colours.tools[name],
-      marks,
-      value: seconds ? span(seconds) : "not seen",
-      note,
-    };
+    return { name, key: swatch(colours.tools[name]), marks, seconds, note };
   });
   const legend =
     phases.length > 0 &&

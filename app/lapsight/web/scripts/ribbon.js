@@ -1,8 +1,8 @@
 // The timeline's band of phases, with handles on its boundaries while they are being corrected.
 
-import { inkOn } from "./colours.js";
 import { el, fill } from "./dom.js";
 import { clock, share, words } from "./format.js";
+import { phaseNumber, phaseStyle } from "./phase_tag.js";
 import { moveBoundary } from "./segments.js";
 
 const DRAG_FROM_PX = 3;
@@ -10,18 +10,17 @@ const DRAG_FROM_PX = 3;
 export function segmentButtons({ colours, corrections, playhead }, segments) {
   const duration = corrections.report.duration_s;
   return segments.map(({ name, start_s, end_s }) => {
-    const colour = colours.phases[name];
     const style = {
       left: share(start_s, duration),
       width: share(end_s - start_s, duration),
-      "--colour": colour,
-      color: inkOn(colour),
+      ...phaseStyle(colours, name),
     };
     const title = `${words(name)}, ${clock(start_s)} to ${clock(end_s)}`;
     // The list of phases offers the same jumps to the keyboard.
     const attributes = { style, title, "aria-label": title, tabindex: -1 };
     const onclick = () => playhead.seek(start_s);
-    return el("button.segment", { ...attributes, onclick }, el("span", {}, words(name)));
+    const label = el("span", {}, phaseNumber(colours, name), el("span", {}, ` ${words(name)}`));
+    return el("button.segment", { ...attributes, onclick }, label);
   });
 }
 

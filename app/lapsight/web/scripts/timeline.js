@@ -17,6 +17,9 @@ export function timeline(parts) {
     "aria-valuemin": 0,
     "aria-valuemax": duration,
   });
+  const zoomOut = el("button.icon", { "aria-label": "Zoom out", onclick: () => zoomBy(0.5) }, "−");
+  const zoomIn = el("button.icon", { "aria-label": "Zoom in", onclick: () => zoomBy(2) }, "+");
+  const corner = el("div.lane.corner", {}, el("h2", {}, "Timeline"), zoomOut, zoomIn);
   const needle = el("div.needle");
   const original = [
     el("div.lane.muted", {}, "Model's answer"),
@@ -27,7 +30,7 @@ export function timeline(parts) {
     lane(intervals, "var(--muted)"),
   ];
   const rows = [
-    [el("div.lane"), axis],
+    [corner, axis],
     model_phases.length > 0 && [el("div.lane.ribbon", {}, "Phase"), ribbon(parts)],
     original,
     ...tools.map((tool, index) => [
@@ -44,8 +47,6 @@ export function timeline(parts) {
     needle,
   );
   const scroller = el("div.scroller", {}, lanes);
-  const zoomOut = el("button.icon", { "aria-label": "Zoom out", onclick: () => zoomBy(0.5) }, "−");
-  const zoomIn = el("button.icon", { "aria-label": "Zoom in", onclick: () => zoomBy(2) }, "+");
   let [zoom, wasInView] = [1, true];
 
   function toolButton(tool, index) {
@@ -125,17 +126,6 @@ export function timeline(parts) {
   zoomBy(1);
   showPosition();
   showOriginal();
-  return [
-    el("header.heading", {}, el("h2", {}, "Timeline"), el("div.actions", {}, zoomOut, zoomIn)),
-    el(
-      "div.timeline",
-      {},
-      el(
-        "div.labels",
-        {},
-        rows.map(([label]) => label),
-      ),
-      scroller,
-    ),
-  ];
+  const labels = rows.map(([label]) => label);
+  return el("div.timeline", {}, el("div.labels", {}, labels), scroller);
 }
