@@ -15,16 +15,18 @@ def move(
     boxes: Floats | None,
     size: tuple[int, int],
     rng: np.random.Generator,
+    may_turn: bool = True,
 ) -> tuple[Pixels, Floats | None]:
     """Zoom, turn and flip the view into `size`. Boxes come and go in fractions, unclipped."""
     # Without boxes there is no telling whether zooming in would lose a tool.
     zoom = np.exp(rng.uniform(-0.2, 0.05 if boxes is None else 0.3))
     scale = zoom * np.exp(rng.uniform(-0.1, 0.1, 2))
-    scale *= np.where(rng.random(2) < (0.35, 0.08), -1, 1)
+    scale *= np.where(rng.random(2) < (0.35, 0.08 * may_turn), -1, 1)
     if boxes is None:
         scale = scale.clip(-1.05, 1.05)
     angle = rng.normal(0, 0.12) * (rng.random() < 0.5)
     angle += np.pi / 2 * rng.choice([0, 1, -1], p=[0.9, 0.05, 0.05])
+    angle *= may_turn
     turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
     linear = scale[:, None] * turn
     shift = rng.uniform(-1, 1, 2) * (np.abs(np.abs(scale) - 1) / 2 + 0.02)

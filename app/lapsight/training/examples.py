@@ -40,6 +40,7 @@ class Draw(NamedTuple):
 
     frame: int
     seed: int | None
+    turn: bool = True
 
 
 def read_picture(frame: LabelledFrame, input_size: tuple[int, int]) -> Picture:
@@ -67,7 +68,9 @@ class Examples(Dataset[Example]):
                 boxes = (boxes - np.tile(origin, 2)) / np.tile(extent, 2)
         else:
             rng = np.random.default_rng(draw.seed)
-            pixels, boxes = augment.move(picture.rgb, tuple(unit_view), boxes, self.input_size, rng)
+            pixels, boxes = augment.move(
+                picture.rgb, tuple(unit_view), boxes, self.input_size, rng, draw.turn
+            )
             pixels = augment.degrade(pixels, rng)
 
         present = frame.present.astype(np.float32)

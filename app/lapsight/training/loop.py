@@ -135,7 +135,8 @@ class StageRun:
                 is_late = 2 * step > self.schedule.steps
                 terms["area"] = is_late * weights.area * losses.area_loss(maps, present)
         presence = losses.presence_loss(logits, present, self._class_weights)
-        boxes = losses.box_losses(tools, computed.batch) if weights.boxes else {}
+        shape_weight = self._stage.box_shape_weight
+        boxes = losses.box_losses(tools, computed.batch, shape_weight) if weights.boxes else {}
         terms |= {name: weights.boxes * loss for name, loss in boxes.items()}
         return {"presence": weights.presence * presence, **terms}
 

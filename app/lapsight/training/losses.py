@@ -44,7 +44,7 @@ def phase_loss(logits: Tensor, phase: Tensor, smoothing: float) -> Tensor:
     return total / len(phase)
 
 
-def box_losses(outputs: ToolOutputs, batch: Example) -> dict[str, Tensor]:
+def box_losses(outputs: ToolOutputs, batch: Example, shape_weight: float = 1) -> dict[str, Tensor]:
     """Teach the class maps to fill each box, and the cells near its centre to draw it."""
     assert outputs.class_maps is not None
     assert outputs.box_logits is not None
@@ -88,7 +88,7 @@ def box_losses(outputs: ToolOutputs, batch: Example) -> dict[str, Tensor]:
     focus = (logits.sigmoid() - quality).square()
     score_losses = focus * cross_entropy_of_flags(logits, quality, reduction="none") * known
     scores = score_losses.sum() / quality.sum().clamp(min=len(quality))
-    return {"class maps": 0.5 * maps, "box scores": scores, "box shapes": 3 * shapes}
+    return {"class maps": 0.5 * maps, "box scores": scores, "box shapes": 3 * shape_weight * shapes}
 
 
 def _overlap(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:

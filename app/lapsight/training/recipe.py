@@ -60,6 +60,10 @@ class Stage(Section):
     """Prefer a present tool's cells near the view's centre: of a tool, that end is the tip."""
     phase_smoothing: float = Field(0, ge=0, le=1)
     augment: bool = False
+    turn: bool = True
+    """Whether augmenting also turns the view. A turned box fits its tool less well."""
+    box_shape_weight: PositiveFloat = 1
+    """How much more a box's outline counts than the other box losses."""
     balance: bool = False
     """Draw frames of short operations and of rare tools more often."""
     hold_out: list[str] = Field(default_factory=list)

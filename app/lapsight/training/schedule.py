@@ -40,5 +40,6 @@ class Schedule:
                 waiting = np.append(waiting, epoch_order(len(self._frames), shares, rng))
             chosen, waiting = waiting[: stage.batch_size], waiting[stage.batch_size :]
             yield [
-                Draw(int(i), int(rng.integers(2**62)) if stage.augment else None) for i in chosen
+                Draw(int(i), int(rng.integers(2**62)) if stage.augment else None, stage.turn)
+                for i in chosen
             ]
