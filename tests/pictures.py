@@ -15,7 +15,7 @@ def encode(rgb, format="JPEG", **options):
 
 
 def made_up_view(seed, size=(854, 480)):
-    """Wet tissue and a hook, through a round scope."""
+    """Wet tissue and a hook through a round scope, near enough for the default bundle to agree."""
     rng = np.random.default_rng(seed)
     width, height = 854, 480
 
@@ -23,14 +23,14 @@ def made_up_view(seed, size=(854, 480)):
         noise = rng.normal(size=(cells, cells * 16 // 9)).astype(np.float32)
         return cv2.resize(noise, (width, height), interpolation=cv2.INTER_CUBIC)
 
-    relief = sum(clouds(cells) / cells**0.9 for cells in (3, 6, 12, 30, 70, 150))
-    fat = (2 * (clouds(3) + 0.25 * clouds(12)) - 0.6).clip(0, 1)[..., None]
-    image = (1 - fat) * np.float32([125, 45, 48]) + fat * np.float32([205, 145, 95])
-    vessels = np.exp(-(((clouds(6) + 0.3 * clouds(24)) / 0.07) ** 2))[..., None]
-    image *= 1 - vessels * np.float32([0.1, 0.45, 0.35])
+    relief = sum(clouds(cells) / cells**1 for cells in (3, 6, 12, 30, 70, 150))
+    fat = (2.2 * (clouds(3) + 0.31 * clouds(12)) - 1.2).clip(0, 1)[..., None]
+    image = (1 - fat) * np.float32([130, 37, 46]) + fat * np.float32([180, 110, 170])
+    vessels = np.exp(-(((clouds(6) + 0.36 * clouds(24)) / 0.22) ** 2))[..., None]
+    image *= 1 - vessels * np.float32([0.1, 0.34, 0.34])
     slope = cv2.Sobel(relief, cv2.CV_32F, 1, 0) + cv2.Sobel(relief, cv2.CV_32F, 0, 1)
-    image *= (1 + 0.5 * relief + 0.7 * slope).clip(0.45, 1.5)[..., None]
-    image += 220 * (clouds(110) + clouds(14) - 3.2).clip(0, 0.8)[..., None]
+    image *= (1 + 0.86 * relief + 0.5 * slope).clip(0.45, 1.5)[..., None]
+    image += 340 * (clouds(110) + clouds(14) - 2.6).clip(0, 0.8)[..., None]
 
     tip = np.array([rng.integers(340, 480), rng.integers(180, 290)])
     along = np.array([1, rng.uniform(-0.3, 0.5)])
@@ -47,5 +47,5 @@ def made_up_view(seed, size=(854, 480)):
 
     across, down = np.meshgrid(np.arange(width) - width / 2, np.arange(height) - height / 2)
     radius = np.hypot(across, down)[..., None] / 340
-    image = cv2.GaussianBlur(image, (0, 0), 1.2) * (1.1 - 0.45 * radius**2) * (radius < 1)
+    image = cv2.GaussianBlur(image, (0, 0), 2.4) * (0.72 - 0.67 * radius**2) * (radius < 1)
     return cv2.resize(image.clip(0, 255).astype(np.uint8), size, interpolation=cv2.INTER_AREA)

@@ -49,14 +49,18 @@ class Network(nn.Module):
         self.register_buffer("tool_scale", torch.ones(tools))
         self.register_buffer("tool_shift", torch.zeros(tools))
         self.register_buffer("phase_scale", torch.ones(1))
-        self.input_ranges: dict[str, Tensor] = {}
-        """For each layer that may run in int8, the lowest and highest input of every channel."""
+        self.int8_ranges: dict[str, Tensor] = {}
+        """For each layer that may run in int8, the lowest and highest value of each channel."""
         self.published = frozenset(
             name
             for name, parameter in self.named_parameters(remove_duplicate=False)
             if not parameter.requires_grad
         )
         """Parameters that training never changes, which a bundle leaves to the backbone's files."""
+
+    @property
+    def backbones(self) -> list[Backbone]:
+        return [each for each in (self.backbone, self.phase_backbone) if each is not None]
 
     def forward(self, pixels: Tensor) -> Outputs:
         """`pixels` are views: (batch, height, width, RGB), from 0 to 255."""

@@ -13,7 +13,7 @@ from lapsight.network import pretrained
 from lapsight.network.bundle import MANIFEST_FILE, WEIGHTS_FILE, Bundle, backbones_of
 from lapsight.network.model import Network
 
-_RANGES = "input_ranges."
+_RANGES = "int8_ranges."
 
 
 def save_bundle(network: Network, folder: Path, backbone_folders: Mapping[str, Path]) -> Bundle:
@@ -27,7 +27,7 @@ def save_bundle(network: Network, folder: Path, backbone_folders: Mapping[str, P
         for name, tensor in network.state_dict(keep_vars=True).items()
         if name not in network.published
     }
-    tensors |= {_RANGES + name: _for_storage(ends) for name, ends in network.input_ranges.items()}
+    tensors |= {_RANGES + name: _for_storage(ends) for name, ends in network.int8_ranges.items()}
     (folder / WEIGHTS_FILE).write_bytes(save(tensors))
     (folder / MANIFEST_FILE).write_text(network.manifest.model_dump_json(indent=2) + "\n", "utf-8")
     return Bundle.open(folder)
@@ -39,7 +39,7 @@ def load_network(bundle: Bundle) -> Network:
     try:
         tensors = load_file(bundle.folder / WEIGHTS_FILE)
         for name in [name for name in tensors if name.startswith(_RANGES)]:
-            network.input_ranges[name.removeprefix(_RANGES)] = tensors.pop(name)
+            network.int8_ranges[name.removeprefix(_RANGES)] = tensors.pop(name)
         missing, unexpected = network.load_state_dict(tensors, strict=False)
     except (SafetensorError, RuntimeError) as error:
         raise BundleError(damaged) from error

@@ -34,11 +34,11 @@ class CpuEngine:
     device = "cpu"
     max_batch = 1
 
-    def __init__(self, bundle: Bundle, precision: str, cores: int, cache_dir: Path) -> None:
+    def __init__(self, converted: Path, precision: str, cores: int) -> None:
         self.precision = precision
         self.lanes = cores
         core = openvino.Core()
-        model = core.read_model(converted_model(bundle, precision, cache_dir))
+        model = core.read_model(converted)
         self._names = [output.any_name for output in model.outputs]
 
         def requests(streams: int, threads: int) -> list[openvino.InferRequest]:

@@ -33,9 +33,10 @@ def choose_device(settings: Settings) -> str:
 def open_engine(bundle: Bundle, settings: Settings) -> Engine:
     device = choose_device(settings)
     if device == "cpu":
-        from lapsight.runtime.cpu import CpuEngine
+        from lapsight.runtime.cpu import CpuEngine, converted_model
 
-        return CpuEngine(bundle, settings.cpu_precision, usable_cores(settings), settings.cache_dir)
+        converted = converted_model(bundle, settings.cpu_precision, settings.cache_dir)
+        return CpuEngine(converted, settings.cpu_precision, usable_cores(settings))
 
     from lapsight.network.weights import load_network
     from lapsight.runtime.cuda import CudaEngine

@@ -14,8 +14,8 @@ class ServingGraph(nn.Module):
         super().__init__()
         self.network = network.eval().requires_grad_(False)
         replace_modules(network, AdaptedLinear, lambda _, adapted: adapted.merged())
-        for backbone in (network.backbone, network.phase_backbone):
-            if backbone is not None and backbone.model.config.model_type == "dinov2":
+        for backbone in network.backbones:
+            if backbone.model.config.model_type == "dinov2":
                 _fix_positions(backbone, *network.manifest.input_size)
         self.eval()
 

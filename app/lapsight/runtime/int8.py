@@ -1,4 +1,4 @@
-"""Marks layers for int8, from input ranges that training measured. OpenVINO does the rest."""
+"""Marks layers for int8, from ranges that training measured. OpenVINO does the rest."""
 
 from collections.abc import Iterator
 
@@ -8,6 +8,10 @@ from torch import Tensor, nn
 from lapsight.network.backbone import AdaptedLinear
 from lapsight.network.model import Network
 
+QUERY, KEY = "q_proj", "k_proj"
+OUTPUT = ".output"
+"""After a query's or key's name, this names the range of what it gives."""
+
 # With 8-bit weights, sums overflow on processors that lack VNNI.
 _WEIGHT_LIMIT = 63
 _EVENING = 0.5
@@ -15,28 +19,55 @@ _EVENING = 0.5
 
 def int8_layers(network: Network) -> Iterator[tuple[str, nn.Module]]:
     """Where nearly all the arithmetic is. Layers that give an answer stay in float."""
-    blocks = [b.blocks for b in (network.backbone, network.phase_backbone) if b is not None]
-    in_blocks = {module for stack in blocks for module in stack.modules()}
-    adapted = {module.base for module in in_blocks if isinstance(module, AdaptedLinear)}
+    inner = {module for backbone in network.backbones for module in backbone.modules()}
+    inner -= {module.base for module in inner if isinstance(module, AdaptedLinear)}
     for name, module in network.named_modules():
-        linear = isinstance(module, nn.Linear | AdaptedLinear) and module in in_blocks - adapted
+        in_backbone = isinstance(module, nn.Linear | AdaptedLinear | nn.Conv2d) and module in inner
         hidden_convolution = isinstance(module, nn.Conv2d) and module.bias is None
-        if linear or hidden_convolution:
+        if in_backbone or hidden_convolution:
             yield name, module
 
 
 def quantize(network: Network) -> None:
     """Call it once adapters are merged."""
-    for name, ends in network.input_ranges.items():
-        layer = network.get_submodule(name)
+    ranges, output_steps = network.int8_ranges, {}
+    for query in [name for name in ranges if name.endswith(QUERY)]:
+        key = query.removesuffix(QUERY) + KEY
+        output_steps[query] = output_steps[key] = _balance_attention(network, query, key)
+    for name, layer in list(int8_layers(network)):
         assert isinstance(layer, nn.Linear | nn.Conv2d)
-        network.set_submodule(name, _Int8Layer(layer, *ends))
+        low, high = ranges[name]
+        network.set_submodule(name, _Int8Layer(layer, low, high, output_steps.get(name)))
+    for backbone in network.backbones:
+        # Only spelt out does the product of queries and keys run in int8.
+        backbone.model.set_attn_implementation("eager")
+
+
+def _balance_attention(network: Network, query: str, key: str) -> float:
+    """Give each channel of queries and keys the same reach, and return the step that fits it.
+
+    Attention stays as it was: softmax ignores a shift of all keys, and the two scales cancel.
+    """
+    query_reach = network.int8_ranges[query + OUTPUT].abs().amax(0) + 1e-6
+    low, high = network.int8_ranges[key + OUTPUT]
+    key_reach = (high - low) / 2 + 1e-6
+    scale = (key_reach / query_reach).sqrt()
+    for name, factor, shift in ((query, scale, 0 * low), (key, 1 / scale, (low + high) / 2)):
+        layer = network.get_submodule(name)
+        assert isinstance(layer, nn.Linear)
+        bias = -shift if layer.bias is None else layer.bias - shift
+        layer.bias = nn.Parameter(bias * factor, requires_grad=False)
+        layer.weight.data *= factor[:, None]
+    return float((query_reach * scale).max()) / 127
 
 
 class _Int8Layer(nn.Module):
-    def __init__(self, layer: nn.Linear | nn.Conv2d, low: Tensor, high: Tensor) -> None:
+    def __init__(
+        self, layer: nn.Linear | nn.Conv2d, low: Tensor, high: Tensor, output_step: float | None
+    ) -> None:
         super().__init__()
         self.layer = layer
+        self.output_step = output_step
         self.weight = layer.weight.data
         self.evening: Tensor | None = None
         if isinstance(layer, nn.Linear):
@@ -59,6 +90,10 @@ class _Int8Layer(nn.Module):
         weight = torch.fake_quantize_per_channel_affine(
             self.weight, self.weight_steps, self.weight_zeros, 0, -127, 127
         )
-        if isinstance(self.layer, nn.Linear):
-            return nn.functional.linear(inputs, weight, self.layer.bias)
-        return nn.functional.conv2d(inputs, weight, None, self.layer.stride, self.layer.padding)
+        layer = self.layer
+        if isinstance(layer, nn.Conv2d):
+            return nn.functional.conv2d(inputs, weight, layer.bias, layer.stride, layer.padding)
+        outputs = nn.functional.linear(inputs, weight, layer.bias)
+        if self.output_step is None:
+            return outputs
+        return torch.fake_quantize_per_tensor_affine(outputs, self.output_step, 0, -128, 127)

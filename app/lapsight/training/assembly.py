@@ -111,7 +111,7 @@ class Plan:
             network.phase_model.phase_texts.copy_(phase_texts)
         if self.base is not None:
             finished = load_network(self.base)
-            network.input_ranges, stored = finished.input_ranges, finished.state_dict()
+            network.int8_ranges, stored = finished.int8_ranges, finished.state_dict()
             kept = {key: t for key, t in stored.items() if key.partition(".")[0] in self.kept_parts}
             network.load_state_dict(kept, strict=False)
         return network, folders

@@ -12,7 +12,7 @@ from torch.utils.data import DataLoader
 
 from lapsight.network.in_body import describe
 from lapsight.network.model import Network, Outputs
-from lapsight.runtime.int8 import int8_layers
+from lapsight.runtime.int8 import KEY, OUTPUT, QUERY, int8_layers
 from lapsight.training.augment import obscure
 from lapsight.training.examples import NO_LABEL, Draw, Example, Examples
 from lapsight.training.frames import LabelledFrames
@@ -76,11 +76,13 @@ def measure_ranges(network: Network, views: Iterable[Tensor]) -> None:
     """What int8 must be able to represent. `views` come in batches."""
     ends: dict[str, list[Tensor]] = {}
 
-    def record(name: str, layer: nn.Module, arguments: tuple[Tensor, ...]) -> None:
+    def record(name: str, layer: nn.Module, arguments: tuple[Tensor, ...], output: Tensor) -> None:
         inputs = arguments[0].flatten(2).mT if isinstance(layer, nn.Conv2d) else arguments[0]
-        ends.setdefault(name, []).append(torch.stack([inputs.amin(1), inputs.amax(1)]).float())
+        seen = {name: inputs} | ({name + OUTPUT: output} if name.endswith((QUERY, KEY)) else {})
+        for key, values in seen.items():
+            ends.setdefault(key, []).append(torch.stack([values.amin(1), values.amax(1)]).float())
 
-    hooks = [m.register_forward_pre_hook(partial(record, n)) for n, m in int8_layers(network)]
+    hooks = [m.register_forward_hook(partial(record, n)) for n, m in int8_layers(network)]
     # A compiled block would skip hooks that were added after it was compiled.
     with torch.compiler.set_stance("force_eager"):
         for pixels in views:
@@ -90,7 +92,7 @@ def measure_ranges(network: Network, views: Iterable[Tensor]) -> None:
     for name, batches in ends.items():
         lows, highs = torch.cat(batches, dim=1)
         # Clipping the rarest extremes costs less than the coarser steps that they would need.
-        network.input_ranges[name] = torch.stack([lows.quantile(0.1, 0), highs.quantile(0.9, 0)])
+        network.int8_ranges[name] = torch.stack([lows.quantile(0.1, 0), highs.quantile(0.9, 0)])
 
 
 def _fit_body_gate(network: Network, data: LabelledFrames) -> None:
