@@ -1,12 +1,13 @@
 """What `lapsight analyze` does with a video."""
 
+import numpy as np
 import pytest
 
 from lapsight.cli.videos import analyze_video
 from lapsight.errors import InputError
 from lapsight.exports import EXPORTS
 from tests.recordings import finished, made_up_recording, submit
-from tests.videos import numbered_video
+from tests.videos import encode_video
 
 
 def test_it_gives_a_jobs_report_and_exports_with_no_data_folder(
@@ -29,8 +30,8 @@ def test_it_gives_a_jobs_report_and_exports_with_no_data_folder(
 def test_a_video_from_outside_the_body_gets_the_exports_that_it_can_have(
     analyzer, settings, tmp_path
 ):
-    video, out = tmp_path / "bars.mp4", tmp_path / "out"
-    video.write_bytes(numbered_video(4, rate=2))
+    video, out = tmp_path / "black.mp4", tmp_path / "out"
+    video.write_bytes(encode_video([np.zeros((96, 160, 3), np.uint8)] * 4, rate=2))
     assert analyze_video(video, analyzer, settings, out=out).report.out_of_body == [(0, 2)]
     assert ((out / "tool.txt").exists(), (out / "phase.txt").exists()) == (True, False)
     with pytest.raises(InputError, match="no phases"):

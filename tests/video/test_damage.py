@@ -48,6 +48,21 @@ def test_a_damaged_stretch_is_listed_and_the_rest_keeps_its_time(read, container
         assert resumed.gaps == [gap for gap in found.gaps if gap[1] > found.times[place]]
 
 
+@pytest.mark.parametrize(("packet", "error_s"), [(30, 20), (30, 5000), (50, 20), (50, -20)])
+def test_one_spoiled_timestamp_shifts_nothing(read, packet, error_s):
+    clean = numbered_video(150, "mpegts", muxer_options={"output_ts_offset": "100"})
+    with av.open(io.BytesIO(clean)) as source:
+        spoiled = list(source.demux(video=0))[packet]
+    stream = bytearray(clean)
+    # The middle bits of the PES header's PTS, which count in units of 2**15 ticks.
+    place = clean.index(b"\x00\x00\x01\xe0", spoiled.pos) + 10
+    units = int.from_bytes(stream[place : place + 2]) + 2 * round(error_s * 90_000 / 2**15)
+    stream[place : place + 2] = units.to_bytes(2)
+    found = read(bytes(stream))
+    assert (found.times, found.duration_s) == ([0, 1, 2, 3, 4, 5], pytest.approx(6))
+    assert found.numbers == [0, 25, 50, 75, 100, 125]
+
+
 def test_frames_smeared_by_earlier_damage_are_not_analysed(read):
     found = read(zeroed(numbered_video(200, gop=100), 1.3, 1.6))
     assert found.times == [0, 1, 4, 5, 6, 7]

@@ -8,6 +8,7 @@ from lapsight.errors import InputError
 from lapsight.media.video_container import Limits, OpenVideo, VideoFile, clock, open_video
 from lapsight.media.video_damage import Damage, Gap
 from lapsight.media.video_decoder import Decoder
+from lapsight.media.video_demuxer import Demuxer
 from lapsight.media.video_frame import Frame
 from lapsight.media.video_packets import Packets
 from lapsight.media.video_sampling import Ticks
@@ -50,13 +51,14 @@ class Recording:
                 def on_read(position: int, index: int = index, size: int = video.size) -> None:
                     on_progress((index + min(position / size, 1)) / len(self.parts))
 
-                packets = Packets(video, end_s, damage, on_read)
+                demuxer = Demuxer(video, on_read)
+                packets = Packets(video, demuxer, end_s, damage)
                 for frame in Decoder(video, packets, damage).frames(planned):
                     self.limits.check_duration(frame.time_s)
                     yield from _new_gap(damage.close(frame.time_s), after_s)
                     if taken.take(frame.time_s):
                         yield frame
-                _check_whole(video, packets)
+                _check_whole(video, demuxer.was_cut, packets.end_s - end_s)
                 end_s = packets.end_s
         self.limits.check_duration(end_s)
         yield from _new_gap(damage.close(end_s), after_s)
@@ -80,9 +82,8 @@ def _new_gap(gap: Gap | None, after_s: float | None) -> list[Gap]:
     return [gap] if gap and (after_s is None or gap.end_s > after_s) else []
 
 
-def _check_whole(video: OpenVideo, packets: Packets) -> None:
-    read_s = packets.end_s - packets.start_s
-    if packets.was_cut:
+def _check_whole(video: OpenVideo, was_cut: bool, read_s: float) -> None:
+    if was_cut:
         declared_s = video.declared_s or 0
         whole = clock(declared_s) if declared_s > read_s + 1 else "more"
         raise InputError(

@@ -48,14 +48,18 @@ class Limits:
 @dataclass(frozen=True)
 class OpenVideo:
     container: InputContainer
+    demuxer: str
     stream: av.VideoStream
     size: int
     lacks_bytes: bool
     """Its header or index points past the file's end."""
+    stamped_in_file_order: bool
+    """It has no times for reordered frames: the n-th one shown takes the n-th packet's."""
 
     @property
-    def demuxer(self) -> str:
-        return self.container.format.name.partition(",")[0]
+    def is_broadcast(self) -> bool:
+        """Such files can be joined end to end, so anything may change within one."""
+        return self.demuxer in ("mpeg", "mpegts")
 
     @property
     def declared_s(self) -> float | None:
@@ -84,9 +88,15 @@ def open_video(video: VideoFile, limits: Limits) -> Iterator[OpenVideo]:
             raise _unreadable(file, size) from None
         with container:
             stream = _main_stream(container, limits)
-            if container.format.name.startswith("mov") and len(index := stream.index_entries):
+            demuxer = container.format.name.partition(",")[0]
+            if demuxer == "mov" and len(index := stream.index_entries):
                 declared_size = (last := index[len(index) - 1]).pos + last.size
-            yield OpenVideo(container, stream, size, declared_size > size)
+            in_file_order = stream.cctx.has_b_frames and demuxer not in (
+                "mov",
+                "matroska",
+                "mpegts",
+            )
+            yield OpenVideo(container, demuxer, stream, size, declared_size > size, in_file_order)
 
 
 def clock(seconds: float) -> str:

@@ -9,8 +9,9 @@ from av.video.reformatter import VideoReformatter
 
 from lapsight.media.video_container import OpenVideo
 from lapsight.media.video_damage import Damage, Group
+from lapsight.media.video_demuxer import VideoPacket
 from lapsight.media.video_frame import Frame
-from lapsight.media.video_packets import Packets, Step, VideoPacket
+from lapsight.media.video_packets import Packets, Step
 from lapsight.media.video_sampling import Ticks, drop_unneeded, mark_wanted
 
 # Up to this size one thread keeps ahead of the model, and more only add overhead. The count is
@@ -35,7 +36,7 @@ class Decoder:
         codec.thread_count = 1 if codec.width * codec.height <= _ONE_THREAD_PIXELS else _THREADS
         # In H.264 a packet may be one field, which is of no use without the other.
         fields = codec.name == "h264" and codec.field_order not in _PROGRESSIVE_FIELD_ORDERS
-        self._decodes_all = fields or packets.stamps_are_in_file_order
+        self._decodes_all = fields or video.stamped_in_file_order
         self._converter = VideoReformatter()
         self._unanswered: dict[int, _Sent] = {}
         self._in_file_order: deque[_Sent] = deque()
@@ -58,7 +59,7 @@ class Decoder:
     def _prepare(self, step: Step, number: int) -> VideoPacket:
         sent = self._unanswered[number] = _Sent(step.time_s, step.group, bool(step.wanted))
         self._recent.append(sent)
-        if self._packets.stamps_are_in_file_order:
+        if self._video.stamped_in_file_order:
             self._in_file_order.append(sent)
         self._codec.skip_frame = "DEFAULT" if step.wanted or self._decodes_all else "NONREF"
         # The decoder passes this through untouched, so each frame names its own packet.
@@ -86,7 +87,7 @@ class Decoder:
         sent = self._unanswered.pop(number, None)
         if sent is None:
             return None
-        if not self._packets.stamps_are_in_file_order:
+        if not self._video.stamped_in_file_order:
             self._note_missing(sent.time_s)
             return sent
         if is_keyframe:
@@ -106,7 +107,7 @@ class Decoder:
 
     def _pixel_aspect(self) -> float:
         stated = [self._video.stream.sample_aspect_ratio, self._codec.sample_aspect_ratio]
-        if self._video.demuxer in ("mpeg", "mpegts"):
+        if self._video.is_broadcast:
             # Here it is only the first frame's, and may change with the size.
             stated.reverse()
         return next((float(ratio) for ratio in stated if ratio and 0.25 <= ratio <= 4), 1.0)
