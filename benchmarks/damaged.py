@@ -30,7 +30,7 @@ CLEAN_ENDINGS = frozenset({"200", "413", "415", "422", "succeeded", "failed"})
 
 
 def whole_pictures() -> list[bytes]:
-    rgb = made_up_view(0, SIZE)
+    rgb = made_up_view(1, SIZE)
     return [
         *(encode(rgb, form) for form in ("JPEG", "PNG", "WEBP", "BMP", "TIFF")),
         dicom_picture(rgb),

@@ -2,7 +2,6 @@
 
 import json
 import math
-import random
 import re
 import subprocess
 import tempfile
@@ -14,8 +13,9 @@ from pathlib import Path
 import httpx
 import yaml
 
-from benchmarks.damaged import PATIENCE_S, video_ending, whole_video
+from benchmarks.damaged import PATIENCE_S
 from benchmarks.harness import lapsight_server
+from benchmarks.schema import finished_job
 from tests.pictures import encode, made_up_view
 from tests.services import free_ports
 
@@ -66,10 +66,10 @@ def values_of(client: httpx.Client, query: str) -> list[float]:
 
 def observe(api: httpx.Client, worker_url: str) -> dict[str, list[float]]:
     """Each query's values, once all have some or patience has run out."""
-    jpeg = encode(made_up_view(0), "JPEG")
+    jpeg = encode(made_up_view(1), "JPEG")
     targets = {"lapsight-api": str(api.base_url), "lapsight-worker": worker_url}
     with prometheus(targets) as client:
-        video_ending(api, whole_video("mp4"), random.Random())
+        finished_job(api)
         deadline = time.monotonic() + PATIENCE_S
         while True:
             for picture in (jpeg, b"no picture"):

@@ -64,7 +64,7 @@ async def _watch(caller: Caller, pid: int, outcome: Outcome) -> None:
 
 
 async def overload(url: str, pid: int, seconds: float, times: float = 10, key: str = "") -> Outcome:
-    frame = http_request("POST /v1/frames/analyze", encode(made_up_view(0), "JPEG"), key)
+    frame = http_request("POST /v1/frames/analyze", encode(made_up_view(1), "JPEG"), key)
     caller, outcome = Caller(url), Outcome(seconds=seconds)
     measuring_s = min(seconds / 3, 10)
     outcome.rate_before = await _sustainable_rate(caller, frame, measuring_s)

@@ -18,6 +18,7 @@ def configure_logging() -> None:
     # Libraries speak from WARNING up: below that they quote URLs, and a query may name a patient.
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.getLogger("lapsight").setLevel(logging.INFO)
+    logging.captureWarnings(True)
 
 
 def audit(action: str, owner: str, job_id: str) -> None:

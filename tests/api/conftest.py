@@ -10,7 +10,7 @@ from tests.servers import running_server
 
 @pytest.fixture(scope="session")
 def jpeg():
-    return encode(made_up_view(0), "JPEG")
+    return encode(made_up_view(1), "JPEG")
 
 
 @pytest.fixture

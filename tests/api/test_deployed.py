@@ -12,9 +12,9 @@ from pydicom import uid
 from benchmarks import damaged, monitoring
 from benchmarks.harness import lapsight_server
 from benchmarks.overload import overload
-from benchmarks.schema import run_schemathesis
+from benchmarks.schema import finished_job, run_schemathesis
 from tests.dicoms import PATIENT, dicom_around
-from tests.services import wait_for
+from tests.recordings import finished
 
 KEY = "key-of-theatre"
 needs_prometheus = pytest.mark.skipif(
@@ -46,8 +46,10 @@ def client(server):
         yield client
 
 
-def test_schemathesis_finds_nothing(server):
-    run = run_schemathesis(server.url, KEY, examples=5, seed=0, phases="fuzzing")
+def test_schemathesis_finds_nothing(server, worker, client):
+    run = run_schemathesis(
+        server.url, KEY, 5, seed=0, phases="fuzzing", job_id=finished_job(client)
+    )
     assert run.returncode == 0, run.stdout + run.stderr
 
 
@@ -89,8 +91,7 @@ def test_a_dicom_video_is_its_owners_alone_and_leaves_no_name_behind(server, wor
     video = dicom_around(damaged.whole_video("mp4"), damaged.SIZE, uid.MPEG4HP41F, fragments=3)
     job = client.post("/v1/videos", files={"file": ("Filename.dcm", video)}).json()
     place = f"/v1/videos/{job['id']}"
-    wait_for(lambda: client.get(place).json()["status"] in ("succeeded", "failed"))
-    assert client.get(place).json()["report"]["duration_s"] == 3
+    assert finished(client, place)["report"]["duration_s"] == 3
     for part in ("", "/frames", "/exports/frames.csv", "/exports/coco.json", "/exports/cvat.xml"):
         assert PATIENT not in client.get(place + part).raise_for_status().text
         stranger = client.get(place + part, headers={"Authorization": "Bearer key-of-lab"})

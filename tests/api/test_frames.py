@@ -87,7 +87,7 @@ def test_a_wrong_option_is_named(client, jpeg, query):
 
 
 def test_the_annotated_picture_is_upright_drawn_on_and_has_no_metadata(client):
-    rgb, file, exif = made_up_view(0), io.BytesIO(), Image.Exif()
+    rgb, file, exif = made_up_view(1), io.BytesIO(), Image.Exif()
     exif.update({ExifTags.Base.Orientation: 6, ExifTags.Base.ImageDescription: PATIENT})
     Image.fromarray(np.rot90(rgb)).save(file, "JPEG", exif=exif)
     answer = client.post(ROUTE, content=file.getvalue(), headers={"Accept": "image/jpeg"})

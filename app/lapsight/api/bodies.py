@@ -143,7 +143,8 @@ class _Form:
         self._in_file = options.get(b"name") == b"file"
         if self._in_file:
             self._has_file = True
-            name = options.get(b"filename", b"").decode(errors="replace")
+            # Browsers and curl escape a quotation mark, and leave every other % as it is.
+            name = options.get(b"filename", b"").decode(errors="replace").replace("%22", '"')
             self._pieces.append(NewFile(name or None))
 
     def _add_data(self, data: bytes, start: int, end: int) -> None:
