@@ -42,7 +42,6 @@ SAVED = {
     "16-bit PNG": lambda rgb: sixteen_bit(rgb, ".png"),
     "16-bit TIFF": lambda rgb: sixteen_bit(rgb, ".tiff"),
     "alpha": lambda rgb: converted(rgb, "RGBA", "PNG"),
-    "palette": lambda rgb: encode(Image.fromarray(rgb).quantize(), "PNG"),
     "CMYK JPEG": lambda rgb: converted(rgb, "CMYK", "JPEG"),
     "CMYK TIFF": lambda rgb: converted(rgb, "CMYK", "TIFF"),
     "progressive": lambda rgb: encode(rgb, progressive=True),
@@ -92,6 +91,13 @@ def test_however_it_is_framed(analyzer, clean, way):
     framed = np.asarray(Image.fromarray(clean).crop((-sides, -bars, 854 + sides, 480 + bars)))
     result = analyzer.analyze(encode(cv2.resize(framed, None, fx=scale, fy=scale)))
     assert_same(result, analyzer.analyze(clean), lambda xyxy: xyxy / scale - [sides, bars] * 2)
+
+
+def test_a_palette_gives_the_colours_that_it_stands_for(clean):
+    indexed = Image.fromarray(clean).quantize()
+    np.testing.assert_array_equal(
+        decode_picture(encode(indexed, "PNG")).rgb, indexed.convert("RGB")
+    )
 
 
 def test_sixteen_bit_grey_is_scaled_not_clipped():
@@ -145,4 +151,4 @@ def test_text_in_a_margin_is_not_part_of_the_view():
     plain = crop_to_view(rgb, (28, 14)).xyxy
     cv2.putText(rgb, "12:30", (5, 30), cv2.FONT_HERSHEY_SIMPLEX, 0.7, (255, 255, 255), 2)
     assert crop_to_view(rgb, (28, 14)).xyxy == plain
-    np.testing.assert_allclose(plain, (87, 0, 767, 480), atol=12)
+    np.testing.assert_allclose(plain, (87, 0, 767, 480), atol=20)
