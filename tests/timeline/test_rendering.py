@@ -113,8 +113,8 @@ def test_the_overlay_has_gliding_boxes_heat_and_the_corrected_phase(source, rend
         assert rgb[bottom, left:right].mean(0) == pytest.approx(FORCEPS, abs=30)
         red, _, blue = rgb[inside].mean((0, 1)) - plain[number][1][inside].mean((0, 1))
         assert blue - red > 40
-    assert drawn[45][1][14, 8].tolist() == pytest.approx((136, 204, 238), abs=30)
-    assert drawn[55][1][14, 8].tolist() == pytest.approx((221, 204, 119), abs=30)
+    assert drawn[45][1][-14, 8].tolist() == pytest.approx((136, 204, 238), abs=30)
+    assert drawn[55][1][-14, 8].tolist() == pytest.approx((221, 204, 119), abs=30)
 
 
 def test_what_lies_in_a_damaged_stretch_was_never_checked_and_is_blank(clip, tmp_path):

@@ -13,7 +13,7 @@ _FROM_THE_START_ODDS = 0.9
 # Another phase must be this many times likelier to take over, so that the name doesn't flicker.
 _TAKEOVER_RATIO = 2.0
 # A stream begins as a clip, and leans on the order of phases more as it goes on.
-_SETTLING_S = 10
+_SETTLING_S = 25
 # A phase that lasts less than this is a doubt, and no turn.
 _LASTING_S = 15
 # After this long with no view inside the body, it may be the next patient.

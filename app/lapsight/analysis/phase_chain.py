@@ -22,11 +22,11 @@ EDITED_TURN_EVERY_S = 90
 
 # Pairs are for a looseness of 0 and of 1. A frame's errors last for many seconds, so each second
 # counts as a fraction of an observation.
-_PHASE_WEIGHT = (0.07, 0.5)
-_PHASE_WEIGHT_WITHOUT_STATISTICS = (0.2, 0.5)
+_PHASE_WEIGHT = (0.07, 0.3)
+_PHASE_WEIGHT_WITHOUT_STATISTICS = (0.2, 0.3)
 _TOOL_WEIGHT = (0.2, 0.3)
 # The chance each second of going anywhere at all, since phases are skipped and come back.
-_LOG10_JUMP_RATE = (-11, -3)
+_LOG10_JUMP_RATE = (-11, -3.5)
 # No single frame may rule a phase or a tool out.
 _PHASE_FLOOR = 0.02
 _TOOL_FLOOR = 0.01

@@ -88,8 +88,9 @@ def draw_box(canvas: Pixels, unit_xyxy: Sequence[float], label: str, colour: Rgb
 
 
 def draw_caption(canvas: Pixels, text: str, colour: Rgb) -> None:
+    """At the bottom, since the labels of boxes crowd the top."""
     margin = round(8 * _scale(canvas))
-    _draw_tag(canvas, text, margin, margin, colour)
+    _draw_tag(canvas, text, margin, len(canvas) - margin - _tag_size(canvas, text)[1], colour)
 
 
 def _grid_of(heatmap: Heatmap) -> Floats:
