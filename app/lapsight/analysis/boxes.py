@@ -9,7 +9,7 @@ ScoredBox = tuple[float, Floats]
 """A score, and xyxy in fractions of the view."""
 
 _CANDIDATES = 96
-_VOTING_IOU = 0.5
+_VOTING_IOU = 0.4
 _INSIDE_ANOTHER = 0.7
 
 

@@ -31,7 +31,8 @@ class View:
         """Map boxes from fractions of the view to pixels of the picture."""
         left, top, right, bottom = self.xyxy
         scale = np.array([right - left, bottom - top] * 2, np.float32)
-        return unit_xyxy * scale + np.array([left, top] * 2, np.float32)
+        pixels: Floats = unit_xyxy * scale + np.array([left, top] * 2, np.float32)
+        return pixels
 
 
 def crop_to_view(

@@ -38,7 +38,7 @@ def move(
     to_pixels = np.array(size)[:, None] * linear / source
     # OpenCV counts from the centre of the first pixel.
     matrix = np.column_stack([to_pixels, size * offset + to_pixels.sum(1) / 2 - 0.5])
-    moved = np.asarray(cv2.warpAffine(rgb, matrix, size))
+    moved = np.asarray(cv2.warpAffine(rgb, matrix, size), np.uint8)
     if boxes is None:
         return moved, None
     corners = boxes[:, _CORNERS] @ linear.T + offset
@@ -88,7 +88,7 @@ def obscure(rgb: Pixels, rng: np.random.Generator) -> Pixels:
             image = _veil(rgb, rng.integers(150, 250), density)
         case 2:
             density = (_clouds(rgb, rng) * np.float32(rng.uniform(1, 4)) - 0.3).clip(0, 0.75)
-            image = _veil(rgb, (rng.integers(90, 180), 10, 15), density)
+            image = _veil(rgb, (int(rng.integers(90, 180)), 10, 15), density)
         case 3:
             hsv = cv2.cvtColor(rgb, cv2.COLOR_RGB2HSV_FULL)
             hsv[..., 0] += np.uint8(rng.integers(-20, 21) % 256)
