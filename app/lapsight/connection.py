@@ -104,4 +104,6 @@ def _may_pass(error: BaseException) -> bool:
 def _pause_before_retry(state: tenacity.RetryCallState) -> float:
     error = state.outcome and state.outcome.exception()
     asked = error.retry_after_s if isinstance(error, ServiceError) else 0
-    return max(asked, tenacity.wait_exponential_jitter(0.5, max=30, jitter=0.5)(state))
+    return max(
+        asked, (tenacity.wait_exponential(0.5, max=30) + tenacity.wait_random(0, 0.5))(state)
+    )
