@@ -6,7 +6,8 @@ import av
 import numpy as np
 import pytest
 
-from lapsight.errors import InputError, TooLargeError, UnsupportedMediaError
+from lapsight.errors import InputError, OverloadedError, TooLargeError, UnsupportedMediaError
+from lapsight.media.video import Recording
 from tests.videos import SIZE, index_first, numbered, numbered_video, silence, zeroed
 
 KINDS = [
@@ -91,6 +92,33 @@ def test_the_part_at_fault_is_named(read):
         read(whole, whole[: len(whole) // 2], whole)
 
 
+class Flaky(io.BytesIO):
+    """Storage that fails one read, as in a short outage."""
+
+    def __init__(self, content, failing_read):
+        super().__init__(content)
+        self.reads_left = failing_read
+
+    def open(self, mode):
+        return self
+
+    def read(self, size=-1):
+        self.reads_left -= 1
+        if self.reads_left == -1:
+            raise OverloadedError("out of reach")
+        return super().read(min(size, 4096))
+
+
+@pytest.mark.parametrize("container", ["mp4", "matroska", "mpegts", "avi"])
+def test_a_failed_read_is_never_taken_for_damage(container):
+    video = numbered_video(200, container)
+    whole = Flaky(video, 10**6)
+    assert len(list(Recording([whole]).frames(1))) == 8
+    for failing_read in range(0, 10**6 - whole.reads_left, 2):
+        with pytest.raises(OverloadedError):
+            list(Recording([Flaky(video, failing_read)]).frames(1))
+
+
 def audio_only():
     file = io.BytesIO()
     with av.open(file, "w", "mp4") as output:
@@ -123,14 +151,14 @@ def test_what_is_no_usable_video_is_refused_by_its_header(recording, make, messa
         (".ffconcat", "ffconcat version 1.0\nfile {}\n"),
     ],
 )
-def test_a_list_of_other_files_is_not_followed(recording, tmp_path, suffix, text):
+def test_a_list_of_other_files_is_not_followed(tmp_path, suffix, text):
     (tmp_path / "other.ts").write_bytes(numbered_video(25, "mpegts"))
     playlist = tmp_path / f"list{suffix}"
     playlist.write_text(text.format("other.ts"))
     with av.open(playlist) as unguarded:
         assert unguarded.streams.video[0].cctx.width == 160
     with pytest.raises(UnsupportedMediaError, match="not a video"):
-        type(recording())([playlist]).check()
+        Recording([playlist]).check()
 
 
 def test_limits_apply_to_the_header_and_to_what_is_really_there(recording, read):
