@@ -12,7 +12,7 @@ from typer import BadParameter
 from benchmarks.harness import lapsight_server
 from lapsight.api.app import create_app
 from lapsight.api.keys import Keys
-from lapsight.api.server import bind
+from lapsight.api.server import Server, bind
 from lapsight.cli.key import key
 from lapsight.errors import InputError
 from lapsight.settings import Settings
@@ -29,6 +29,16 @@ def test_beyond_loopback_a_key_is_needed(host):
 def test_a_port_in_use_is_named():
     with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(InputError, match="--port"):
         bind(Settings(port=taken.getsockname()[1]))
+
+
+def test_a_port_taken_while_the_model_loads_is_named(settings, analyzer):
+    settings = settings.model_copy(update={"port": 0, "run_jobs": False})
+    with (
+        bind(settings) as listener,
+        socket.create_server(listener.getsockname()),
+        pytest.raises(InputError, match="--port"),
+    ):
+        Server(create_app(settings, analyzer)).run([listener])
 
 
 def test_a_new_key_is_a_valid_entry(capsys):

@@ -34,10 +34,7 @@ def bind(settings: Settings) -> socket.socket:
         listener.bind((host.strip("[]"), port))
     except OSError as error:
         listener.close()
-        raise InputError(
-            f"Can't serve on {host}, port {port}: {error.strerror}. "
-            "Choose another with --host or --port."
-        ) from None
+        raise _cannot_serve(settings, error) from None
     return listener
 
 
@@ -67,11 +64,23 @@ class Server(uvicorn.Server):
             await super().serve(sockets)
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        [listener] = sockets or []
+        try:
+            listener.listen()
+        except OSError as error:
+            # Another process can take a port that is bound but not listening yet.
+            raise _cannot_serve(self._app.state.settings, error) from None
         await super().startup(sockets)
-        for listener in sockets or ():
-            host, port = listener.getsockname()[:2]
-            address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
-            log.info("ready at %s://%s", "https" if self.config.ssl else "http", address)
+        host, port = listener.getsockname()[:2]
+        address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+        log.info("ready at %s://%s", "https" if self.config.ssl else "http", address)
+
+
+def _cannot_serve(settings: Settings, error: OSError) -> InputError:
+    return InputError(
+        f"Can't serve on {settings.host}, port {settings.port}: {error.strerror}. "
+        "Choose another with --host or --port."
+    )
 
 
 def _tls_context(settings: Settings) -> ssl.SSLContext | None:

@@ -1,5 +1,6 @@
 """`lapsight serve`"""
 
+import logging
 import signal
 from typing import Annotated
 
@@ -23,6 +24,7 @@ def serve(
     settings = Settings().model_copy(update=given)
     configure_logging()
     with bind(settings) as listener:
+        logging.getLogger(__name__).info("loading the model")
         server = Server(create_app(settings))
         # uvicorn raises the signal again once it has drained, which by default would end the
         # process before the jobs have stopped.
