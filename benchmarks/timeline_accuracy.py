@@ -6,6 +6,7 @@ Frames are sampled once a second by the jobs' decoder and go through the serving
 import argparse
 import re
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,6 +21,15 @@ from lapsight.results import FrameOptions, FrameResult
 from lapsight.training.label_files import read_phase_files
 
 _NAME = re.compile(r"(?P<video>video\d+)(_(?P<start_s>\d+)s-\d+s)?")
+
+
+class Phases(NamedTuple):
+    """An index for each frame."""
+
+    truth: Integers
+    alone: Integers
+    whole: Integers
+    live: Integers
 
 
 def main() -> None:
@@ -40,7 +50,7 @@ def main() -> None:
     print("\\* The bundle learnt from this video's frames or labels.")
 
 
-def _row(analyzer: Analyzer, path: Path, labels: Path, video: str, start_s: int) -> str:
+def phases_of(analyzer: Analyzer, path: Path, labels: Path, video: str, start_s: int) -> Phases:
     manifest = analyzer.bundle.manifest
     results = _analyzed(analyzer, path)
     rows = read_phase_files(labels, manifest.phases, [video]).videos[video]
@@ -49,12 +59,17 @@ def _row(analyzer: Analyzer, path: Path, labels: Path, video: str, start_s: int)
     alone = np.array(
         [manifest.phases.index(each.phase.name) if each.phase else NO_PHASE for _, each in results]
     )
-    whole, live = whole_phases(results, manifest), live_phases(results, manifest)
+    return Phases(truth, alone, whole_phases(results, manifest), live_phases(results, manifest))
+
+
+def _row(analyzer: Analyzer, path: Path, labels: Path, video: str, start_s: int) -> str:
+    manifest = analyzer.bundle.manifest
+    truth, alone, whole, live = phases_of(analyzer, path, labels, video, start_s)
     counted = manifest.phase_statistics.videos if manifest.phase_statistics else []
     phases = [manifest.phases[phase] for phase in np.unique(truth)]
     cells = [
         path.stem + (" \\*" if video in manifest.trained_on + counted else ""),
-        str(len(results)),
+        str(len(truth)),
         ", ".join(phases) if len(phases) <= 2 else f"{len(phases)} phases",
         *(f"{100 * (each == truth).mean():.1f}" for each in (alone, whole, live)),
         ", ".join(str(_segments(each)) for each in (truth, whole, live)),

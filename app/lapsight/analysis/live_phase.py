@@ -9,7 +9,7 @@ from lapsight.arrays import Floats
 from lapsight.network.manifest import Manifest
 from lapsight.results import FrameResult, Phase
 
-_FROM_THE_START_ODDS = 0.9
+_FROM_THE_START_ODDS = 0.5
 # Another phase must be this many times likelier to take over, so that the name doesn't flicker.
 _TAKEOVER_RATIO = 2.0
 # A stream begins as a clip, and leans on the order of phases more as it goes on.
