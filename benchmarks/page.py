@@ -18,20 +18,25 @@ from tests.videos import encode_video
 
 MINUTES = (18, 180)
 REPEATS = 5
-# The video has few frames, or making its playable copy would take most of the run.
-FRAME_EVERY_S = 10
+# The video has few frames, or making its playable copy would take most of the run. The first
+# made-up tool is in view on these.
+FRAME_EVERY_S = 40
 # Milliseconds since navigation: to the first paint with the report, to the first with boxes on the
-# video, and then from a click on the last phase to its boxes.
+# video, and then from a jump to the first tool's last use to its boxes.
 WATCH = """window.times = (async () => {
   const paint = () => new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
   async function until(selector) {
-    while (!document.querySelector(selector)) await paint();
+    while (!document.querySelector(selector)) {
+      if (performance.now() > 60000) throw new Error(`Still no ${selector}`);
+      await paint();
+    }
     await paint();
     return performance.now();
   }
   const boxes = '.stage canvas[aria-label]:not([aria-label="Boxes: none"])';
   const [report, video] = [await until(".chart"), await until(boxes)];
-  document.querySelector(".entries li:last-child button").click();
+  const back = { key: "!", code: "Digit1", shiftKey: true, bubbles: true };
+  document.body.dispatchEvent(new KeyboardEvent("keydown", back));
   return [report, video, (await until(boxes)) - video];
 })()"""
 
@@ -62,9 +67,7 @@ def main():
         jobs = {minutes: store(data_dir, 60 * minutes) for minutes in MINUTES}
         browser = playwright.chromium.launch(executable_path=chromium)
         print(f"Made-up operations, one sample a second. Median of {REPEATS} loads, in ms.\n")
-        print(
-            "| operation | timeline and report | video with boxes | then a jump to the last phase |"
-        )
+        print("| operation | timeline and report | video with boxes | then a jump to its end |")
         print("| --- | --- | --- | --- |")
         with lapsight_server(LAPSIGHT_DATA_DIR=str(data_dir)) as server, Client(server.url) as api:
             for minutes, job_id in jobs.items():
