@@ -15,7 +15,7 @@ def encode(rgb, format="JPEG", **options):
 
 
 def made_up_view(seed, size=(854, 480)):
-    """Wet tissue and a hook through a round scope, near enough for the default bundle to agree."""
+    """Wet tissue and a hook through a round scope. The default bundle agrees for seeds 0 to 5."""
     rng = np.random.default_rng(seed)
     width, height = 854, 480
 
@@ -23,29 +23,31 @@ def made_up_view(seed, size=(854, 480)):
         noise = rng.normal(size=(cells, cells * 16 // 9)).astype(np.float32)
         return cv2.resize(noise, (width, height), interpolation=cv2.INTER_CUBIC)
 
-    relief = sum(clouds(cells) / cells**1 for cells in (3, 6, 12, 30, 70, 150))
-    fat = (2.2 * (clouds(3) + 0.31 * clouds(12)) - 1.2).clip(0, 1)[..., None]
-    image = (1 - fat) * np.float32([130, 37, 46]) + fat * np.float32([180, 110, 170])
-    vessels = np.exp(-(((clouds(6) + 0.36 * clouds(24)) / 0.22) ** 2))[..., None]
-    image *= 1 - vessels * np.float32([0.1, 0.34, 0.34])
+    relief = sum(clouds(cells) / cells**0.84 for cells in (3, 6, 12, 30, 70, 150))
+    fat = (2.2 * (clouds(3) + 0.44 * clouds(12)) - 1.4).clip(0, 1)[..., None]
+    image = (1 - fat) * np.float32([130, 38, 53]) + fat * np.float32([180, 120, 150])
+    vessels = np.exp(-(((clouds(6) + 0.28 * clouds(24)) / 0.11) ** 2))[..., None]
+    image *= 1 - vessels * np.float32([0.1, 0.43, 0.43])
     slope = cv2.Sobel(relief, cv2.CV_32F, 1, 0) + cv2.Sobel(relief, cv2.CV_32F, 0, 1)
-    image *= (1 + 0.86 * relief + 0.5 * slope).clip(0.45, 1.5)[..., None]
-    image += 340 * (clouds(110) + clouds(14) - 2.6).clip(0, 0.8)[..., None]
+    image *= (1 + 0.54 * relief + 0.54 * slope).clip(0.45, 1.5)[..., None]
+    image += 160 * (clouds(110) + clouds(14) - 2.1).clip(0, 0.8)[..., None]
 
     tip = np.array([rng.integers(340, 480), rng.integers(180, 290)])
     along = np.array([1, rng.uniform(-0.3, 0.5)])
     for reach, shade, thickness in [
         ((100, 600), (62, 56, 60), 78),
         ((100, 600), (92, 86, 90), 52),
-        ((100, 600), (125, 120, 122), 18),
-        ((55, 85), (228, 215, 205), 58),
-        ((15, 60), (240, 230, 220), 30),
+        ((100, 600), (94, 94, 94), 18),
+        ((55, 85), (240, 210, 210), 53),
+        ((15, 60), (240, 240, 210), 31),
     ]:
         start, end = ((tip + along * step).astype(int).tolist() for step in reach)
         cv2.line(image, start, end, shade, thickness)
-    cv2.polylines(image, [tip + np.array([[10, 0], [-30, -4], [-34, 22]])], False, (60, 45, 40), 8)
+    cv2.polylines(
+        image, [tip + np.array([[10, 0], [-34, -4], [-34, 71]])], False, (150, 45, 40), 26
+    )
 
     across, down = np.meshgrid(np.arange(width) - width / 2, np.arange(height) - height / 2)
     radius = np.hypot(across, down)[..., None] / 340
-    image = cv2.GaussianBlur(image, (0, 0), 2.4) * (0.72 - 0.67 * radius**2) * (radius < 1)
+    image = cv2.GaussianBlur(image, (0, 0), 3.1) * (0.7 - 0.63 * radius**2) * (radius < 1)
     return cv2.resize(image.clip(0, 255).astype(np.uint8), size, interpolation=cv2.INTER_AREA)

@@ -11,6 +11,7 @@ from typing import Self, cast
 from urllib.parse import quote
 
 import httpx
+from pydantic_core import to_jsonable_python
 
 from lapsight.connection import Connection, ServiceError
 from lapsight.errors import LapsightError
@@ -128,11 +129,10 @@ class Client:
             request, lambda answer: list(map(FrameLine.model_validate_json, answer.iter_lines()))
         )
 
-    def correct(self, job_id: str, corrections: Corrections) -> Job:
+    def correct(self, job_id: str, corrections: Corrections | dict[str, object]) -> Job:
         """Replaces the job's corrections; empty ones bring back the model's answer."""
-        body = self._service.call(
-            "PUT", _path(job_id, "corrections"), json=corrections.model_dump()
-        )
+        fields = to_jsonable_python(corrections)
+        body = self._service.call("PUT", _path(job_id, "corrections"), json=fields)
         return Job.model_validate_json(body)
 
     def download(

@@ -91,6 +91,8 @@ def _refusal(answer: httpx.Response) -> ServiceError:
         detail = (
             f"The server answered {answer.status_code}, not as Lapsight does. Check its address."
         )
+    if answer.status_code == httpx.codes.UNAUTHORIZED:
+        detail = "The API key is missing or wrong. Set LAPSIGHT_API_KEY, or pass `api_key`."
     retry_after = answer.headers.get("Retry-After", "")
     return ServiceError(
         detail, answer.status_code, int(retry_after) if retry_after.isdigit() else 0

@@ -5,7 +5,9 @@ from matplotlib.cbook import get_sample_data
 from PIL import Image
 from sklearn.datasets import load_sample_image
 
+from lapsight.analysis.boxes import area
 from lapsight.results import FrameOptions
+from lapsight.training.frame_table import read_frame_table
 
 
 def slide(background, ink):
@@ -60,3 +62,10 @@ def test_a_poor_view_is_still_inside(analyzer, shared_data, change):
     for path in sorted(shared_data.glob("cholec80-sample/frames/m2cai16/video7[14]*"))[::80]:
         changed = STILL_INSIDE[change](np.asarray(Image.open(path)))
         assert analyzer.analyze(changed.clip(0, 255).astype(np.uint8)).in_body
+
+
+def test_a_bag_that_fills_the_view_is_inside(analyzer, shared_data):
+    frames = read_frame_table(shared_data / "cholec80-sample/train.csv").frames
+    bags = [frame for frame in frames if frame.boxes and 6 in frame.boxes.tools]
+    for frame in sorted(bags, key=lambda frame: area(frame.boxes.xyxy).max())[-20:]:
+        assert analyzer.analyze(frame.path).in_body

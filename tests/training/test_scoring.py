@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 from lapsight.cli import app
 from lapsight.errors import InputError
 from lapsight.training.frames import BoxLabels
+from lapsight.training.label_files import find_label_files
 from lapsight.training.scoring.boxes import BoxAnswers, score_boxes
 from lapsight.training.scoring.phases import PhaseAnswers, score_phases
 from lapsight.training.scoring.predictions import read_answers
@@ -144,3 +145,11 @@ def test_the_paired_test():
     test = paired_test([91, 93, 92], [88, 91, 91])
     assert (test.difference, test.t, test.p) == pytest.approx((2, 12**0.5, 0.0742), abs=1e-4)
     assert paired_test([91], [88]).p is None
+
+
+def test_exports_are_found_where_analyze_writes_them(tmp_path):
+    (tmp_path / "Video41").mkdir()
+    export = tmp_path / "Video41" / "phase.txt"
+    export.write_text("Frame\tPhase\n0\tPreparation\n")
+    for folder in (tmp_path, export.parent):
+        assert find_label_files(folder, "phase") == {"video41": export}

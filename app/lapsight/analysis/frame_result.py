@@ -15,6 +15,9 @@ from lapsight.network.bundle import Bundle
 from lapsight.results import Box, FrameOptions, FrameResult, Phase, Timings, Tool
 from lapsight.runtime.engine import Answers
 
+# A bag or a trocar can fill the view with something that is not tissue. Photographs lie further out.
+_LEEWAY_FOR_A_TOOL = 0.15
+
 
 class Stopwatch:
     def __init__(self) -> None:
@@ -37,7 +40,7 @@ def build_result(
 ) -> FrameResult:
     manifest = bundle.manifest
     names = manifest.tools
-    in_body = bool(answers.strangeness <= 1)
+    in_body = bool(answers.strangeness <= 1 + _LEEWAY_FOR_A_TOOL * answers.tools.max())
     threshold = manifest.thresholds.presence if options.threshold is None else options.threshold
     # Rounded first, so that `present` agrees with the probability that is shown.
     probabilities = _rounded(answers.tools) if in_body else [0.0] * len(names)

@@ -57,6 +57,9 @@ def answer_errors_with_problems(app: FastAPI) -> None:
     @app.exception_handler(RequestValidationError)
     @app.exception_handler(WebSocketRequestValidationError)
     async def invalid(_: HTTPConnection, error: RequestValidationError) -> Response:
+        # FastAPI hands on a body that is not declared as JSON unparsed.
+        if any(isinstance(fault.get("input"), bytes) for fault in error.errors()):
+            return problem(422, "The body must be JSON, sent as `Content-Type: application/json`.")
         faults = (
             f"{'.'.join(map(str, fault['loc']))}: {fault['msg'].rstrip('.')}."
             for fault in error.errors()[:_MOST_FAULTS_LISTED]

@@ -41,7 +41,7 @@ def _presentable(error: Exception) -> LapsightError:
     place = traceback.extract_tb(error.__traceback__)[-1].name
     return InputError(
         f"The video could not be processed ({type(error).__name__} in {place}). "
-        "Convert it to H.264 MP4 and try again."
+        "Convert it to H.264 MP4. If it fails again, the fault is Lapsight's; please report it."
     )
 
 

@@ -135,4 +135,4 @@ def _unreadable(data: bytes) -> InputError:
         return UnsupportedMediaError("This is a video, not a picture. Send it to /v1/videos.")
     if is_picture(data):
         return InputError("The picture is cut short or damaged. Save or send it again.")
-    return UnsupportedMediaError(f"This is not a picture. {_SEND_INSTEAD}")
+    return UnsupportedMediaError(f"This is not a picture in a format that is read. {_SEND_INSTEAD}")

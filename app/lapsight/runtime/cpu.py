@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -83,7 +84,10 @@ def converted_model(bundle: Bundle, precision: str, cache_dir: Path) -> Path:
 
 def _convert(bundle: Bundle, precision: str, folder: Path) -> None:
     logger.info("preparing the model for this machine, which happens once")
-    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+    # The lock is held, so any draft of this model is one that a killed process left.
+    for abandoned in folder.parent.glob(f"{folder.name}.draft*"):
+        shutil.rmtree(abandoned, ignore_errors=True)
+    with tempfile.TemporaryDirectory(prefix=f"{folder.name}.draft", dir=folder.parent) as scratch:
         draft = Path(scratch, "model")
         draft.mkdir()
         arguments = [str(bundle.folder), precision, str(draft / _MODEL_FILE)]

@@ -10,7 +10,7 @@ class Answers(NamedTuple):
     """The network's outputs for one view. What a bundle does not have is None."""
 
     strangeness: Floats
-    """Past 1, this is not a view inside the body."""
+    """How unlike a view inside the body this is; 1 is the usual limit."""
     tools: Floats
     """Calibrated probabilities."""
     grad_cam: Floats

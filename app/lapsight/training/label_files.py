@@ -39,12 +39,15 @@ class LabelFiles(Generic[Values]):
 
 
 def find_label_files(folder: Path, kind: str) -> dict[str, Path]:
-    """By video, from the folder itself and from its `phase_annotations` or `tool_annotations`."""
+    """By video, from the folder, its `KIND_annotations`, or a video's folder of exports."""
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder. Name one that holds videoNN-{kind}.txt files.")
     found: dict[str, Path] = {}
-    for file in sorted([*folder.glob("*"), *folder.glob(f"{kind}_annotations/*")]):
-        if match := re.fullmatch(rf"([^.].*)[-_]{kind}\.(txt|csv|tsv)", file.name, re.IGNORECASE):
+    patterns = ("*", f"{kind}_annotations/*", f"*/{kind}.txt")
+    for file in sorted({file for pattern in patterns for file in folder.glob(pattern)}):
+        exported = file.name == f"{kind}.txt"
+        name = f"{file.resolve().parent.name}-{file.name}" if exported else file.name
+        if match := re.fullmatch(rf"([^.].*)[-_]{kind}\.(txt|csv|tsv)", name, re.IGNORECASE):
             video = match[1].casefold()
             if found.setdefault(video, file) != file:
                 raise InputError(f"{found[video]} and {file} are for one video. Remove one.")

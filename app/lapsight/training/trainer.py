@@ -48,6 +48,7 @@ class Trainer:
             return Bundle.open(folder)
         plan.check(data)
         stages = plan.stages(data)
+        remark("Loading the pretrained models; the first time, they are downloaded.")
         network, backbone_folders = plan.build(data, folder.resolve().name)
         if network.phase_model is not None:
             network.manifest.phase_statistics = self.count_phases(data)

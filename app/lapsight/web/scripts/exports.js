@@ -12,7 +12,7 @@ const EXPORTS = {
   "phase.txt": "Phases in Cholec80's layout",
   "tool.txt": "Tools in Cholec80's layout",
   "coco.json": "Boxes in COCO format",
-  "cvat.xml": "Tracks to edit in CVAT",
+  "cvat.xml": "Boxes and phases to edit in CVAT",
   "mot.txt": "Tracks in MOT format",
 };
 

@@ -1,7 +1,7 @@
 // The phases in order: a table of contents that turns into the editor for corrections.
 
 import { el, fill, select } from "./dom.js";
-import { clock, percent, span, words } from "./format.js";
+import { clock, span, words } from "./format.js";
 import { phaseTag } from "./phase_tag.js";
 import { rename, startPhase } from "./segments.js";
 
@@ -11,7 +11,7 @@ export function phaseList({ colours, corrections, playhead }) {
   let rows = [];
 
   function entry(segment) {
-    const source = segment.corrected ? "corrected" : `${percent(segment.confidence)} confident`;
+    const source = segment.corrected ? "corrected" : "by the model";
     const details = `${span(segment.end_s - segment.start_s)} · ${source}`;
     return el(
       "button.entry",
