@@ -2,10 +2,12 @@
 
     python -m benchmarks.phase_variants SAMPLE BUNDLE
 
-SAMPLE holds train.csv and val.csv. The `weak` recipe is trained into BUNDLE unless it is there
-already; each phase model then learns from that bundle's frozen tokens and predicted tools.
+SAMPLE holds train.csv and val.csv, and BUNDLE is a `weak` one. Each phase model learns from that
+bundle's frozen tokens and predicted tools, on every second training frame.
 """
 
+import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +15,7 @@ import torch
 import typer
 from torch.utils.data import DataLoader
 
+from lapsight.network.bundle import Bundle
 from lapsight.network.manifest import PhaseVariant
 from lapsight.network.model import Network
 from lapsight.network.weights import load_network
@@ -24,7 +27,6 @@ from lapsight.training.frames import LabelledFrames
 from lapsight.training.loop import StageRun, mixed_precision
 from lapsight.training.recipe import read_recipe
 from lapsight.training.scoring.summary import paired_test
-from lapsight.training.trainer import Trainer
 
 VARIANTS: tuple[PhaseVariant, ...] = ("two_encoders", "one_encoder", "image_only")
 SEEDS = (0, 1, 2)
@@ -32,8 +34,9 @@ SEEDS = (0, 1, 2)
 
 def main(sample: Path, bundle: Path) -> None:
     train, val = (read_frame_table(sample / f"{s}.csv", boxes=False) for s in ("train", "val"))
-    recipe, store = read_recipe("weak"), FeatureStore(bundle)
-    base = Trainer("cpu").train(Plan(recipe), train, bundle, store)
+    train = replace(train, frames=train.frames[::2])
+    base, recipe = Bundle.open(bundle), read_recipe("weak")
+    store = FeatureStore(Path(tempfile.gettempdir()))
     inputs = phase_inputs(load_network(base), val)
     truth = np.array([frame.phase for frame in val.frames])
 

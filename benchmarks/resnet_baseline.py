@@ -40,6 +40,7 @@ def main(sample: Path, labels: Path, epochs: float = 2, every: int = 2) -> None:
     """`every` thins the training frames, whose neighbours are near copies."""
     train, val = (read_frame_table(sample / f"{s}.csv", boxes=False) for s in ("train", "val"))
     train = replace(train, frames=train.frames[::every])
+    transformers.logging.set_verbosity_error()
     torch.manual_seed(0)
     resnet = transformers.AutoModel.from_pretrained(BACKBONE.name).eval()
     *frozen, last = resnet.encoder.stages
