@@ -15,7 +15,7 @@ from lapsight.network.bundle import Bundle
 from lapsight.results import Box, FrameOptions, FrameResult, Phase, Timings, Tool
 from lapsight.runtime.engine import Answers
 
-# A bag or a trocar can fill the view with something that is not tissue. Photographs lie further out.
+# A bag or a trocar can fill the view and hide all tissue. Photographs lie further out than this.
 _LEEWAY_FOR_A_TOOL = 0.15
 
 
