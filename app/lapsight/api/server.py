@@ -47,6 +47,9 @@ class Server(uvicorn.Server):
             uvicorn.Config(
                 app,
                 lifespan="off",
+                # uvloop accepts one connection a turn, so under overload new callers would wait
+                # for half a minute instead of getting their 503.
+                loop="asyncio",
                 log_config=None,
                 access_log=False,
                 server_header=False,
