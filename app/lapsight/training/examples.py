@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.utils.data import Dataset
 
+from lapsight.analysis.boxes import area
 from lapsight.arrays import Floats, Integers
 from lapsight.errors import InputError
 from lapsight.media.pictures import Picture, decode_picture
@@ -78,7 +79,7 @@ class Examples(Dataset[Example]):
         box_tools = np.full(MOST_BOXES, NO_LABEL)
         if frame.boxes is not None and boxes is not None:
             clipped = boxes.clip(0, 1)
-            visible = _area(clipped) / np.maximum(_area(boxes), 1e-9)
+            visible = area(clipped) / np.maximum(area(boxes), 1e-9)
             for tool in set(frame.boxes.tools):
                 best = visible[frame.boxes.tools == tool].max()
                 present[tool] = 1 if best >= _VISIBLE_ENOUGH else NO_LABEL if best > _GONE else 0
@@ -111,7 +112,3 @@ def epoch_order(count: int, shares: Floats | None, rng: np.random.Generator) -> 
         return rng.permutation(count)
     ticks = (np.arange(count) + rng.random()) / count
     return rng.permutation(np.searchsorted(np.cumsum(shares), ticks).clip(max=count - 1))
-
-
-def _area(xyxy: Floats) -> Floats:
-    return (xyxy[:, 2] - xyxy[:, 0]) * (xyxy[:, 3] - xyxy[:, 1])
