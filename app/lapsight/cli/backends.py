@@ -7,10 +7,6 @@ from lapsight.errors import InputError
 from lapsight.results import FrameOptions, FrameResult, Job
 from lapsight.settings import Settings
 
-_PUBLIC_EXPORTS = (
-    "phase.txt tool.txt frames.csv chapters.vtt coco.json cvat.xml mot.txt dataset.zip overlay.mp4"
-)
-
 
 class Here:
     def __init__(self, model: Path | None) -> None:
@@ -21,12 +17,9 @@ class Here:
         self.pictures_at_once = min(self._analyzer.appetite, self._settings.max_waiting_frames)
 
     def picture(self, path: Path, options: FrameOptions, out: Path | None) -> FrameResult:
-        from lapsight.media.drawing import annotated_jpeg
-        from lapsight.media.pictures import read_picture
-
         result = self._analyzer.analyze(path, options)
         if out is not None:
-            _write(out, annotated_jpeg(read_picture(path, self._settings).rgb, result))
+            _draw(path, result, out)
         return result
 
     def video(self, path: Path, fps: float, out: Path | None, exports: Sequence[str] | None) -> Job:
@@ -51,19 +44,20 @@ class OnServer:
     def picture(self, path: Path, options: FrameOptions, out: Path | None) -> FrameResult:
         result = self._client.analyze(path, options)
         if out is not None:
-            _write(out, self._client.annotate(path, options))
+            _draw(path, result, out)
         return result
 
     def video(self, path: Path, fps: float, out: Path | None, exports: Sequence[str] | None) -> Job:
         from lapsight.cli.progress import progress_bars, replace_bar
         from lapsight.client import ServiceError
+        from lapsight.exports import SAVED_UNASKED
 
         with progress_bars() as bars:
             job = self._client.upload(path, fps=fps, on_progress=replace_bar(bars, "upload"))
             job = self._client.wait(job.id, on_progress=replace_bar(bars, "analysis"))
             if out is None:
                 return job
-            for name in exports or _PUBLIC_EXPORTS.split():
+            for name in exports or SAVED_UNASKED:
                 replace_bar(bars, name)
                 try:
                     self._client.download(job.id, name, out / name)
@@ -77,6 +71,10 @@ class OnServer:
         self._client.close()
 
 
-def _write(path: Path, data: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(data)
+def _draw(picture: Path, result: FrameResult, out: Path) -> None:
+    from lapsight.media.drawing import annotated_jpeg
+    from lapsight.media.pictures import decode_picture
+
+    rgb = decode_picture(picture.read_bytes(), max_pixels=result.width * result.height).rgb
+    out.parent.mkdir(parents=True, exist_ok=True)
+    out.write_bytes(annotated_jpeg(rgb, result))

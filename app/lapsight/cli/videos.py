@@ -12,7 +12,7 @@ from lapsight.analysis.operation import Operation
 from lapsight.analysis.report import build_report
 from lapsight.cli.progress import progress_bars, replace_bar
 from lapsight.errors import InputError
-from lapsight.exports import EXPORTS
+from lapsight.exports import EXPORTS, SAVED_UNASKED
 from lapsight.jobs.analysis import ResultWriter, VideoAnalysis, recording_of
 from lapsight.jobs.decoding import check_recording
 from lapsight.jobs.exporting import Analyzed, write_export
@@ -21,8 +21,6 @@ from lapsight.jobs.storage import Storage
 from lapsight.jobs.stored import StoredChunk
 from lapsight.results import Job
 from lapsight.settings import Settings
-
-_FOR_THE_PAGE = "playback.mp4"
 
 
 def analyze_video(
@@ -77,12 +75,12 @@ def analyze_video(
 
 
 def _possible_exports(operation: Operation) -> list[str]:
-    left_out = {_FOR_THE_PAGE}
+    left_out: set[str] = set()
     if not operation.timeline:
         left_out |= {"phase.txt", "chapters.vtt"}
     if not operation.samples.in_body.any():
         left_out |= {"dataset.zip"}
-    return [name for name in EXPORTS if name not in left_out]
+    return [name for name in SAVED_UNASKED if name not in left_out]
 
 
 def _export(

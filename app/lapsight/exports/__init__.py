@@ -17,6 +17,8 @@ class Export:
     slow: bool = False
     """Whether it decodes the video."""
     follows_corrections: bool = True
+    for_the_page: bool = False
+    """Whether only the review page needs it, so that it is not saved unasked."""
 
 
 def _text(pieces: Callable[[Operation], Iterable[str]]) -> Callable[[Source, Path], None]:
@@ -42,7 +44,12 @@ EXPORTS: Mapping[str, Export] = MappingProxyType(
         "dataset.zip": Export("application/zip", dataset.write_dataset, slow=True),
         "overlay.mp4": Export("video/mp4", overlay.write_overlay, slow=True),
         "playback.mp4": Export(
-            "video/mp4", overlay.write_playback, slow=True, follows_corrections=False
+            "video/mp4",
+            overlay.write_playback,
+            slow=True,
+            follows_corrections=False,
+            for_the_page=True,
         ),
     }
 )
+SAVED_UNASKED = tuple(name for name, export in EXPORTS.items() if not export.for_the_page)
