@@ -60,6 +60,16 @@ def test_live_frames_cannot_stall_a_job(busy):
     assert 1 < engine.batches.index(([-1], False)) < 20
 
 
+def test_no_live_frame_waits_behind_a_row_of_a_jobs(busy):
+    engine, batcher = busy
+    engine.max_batch = 1
+    batcher.put(Work(1, lambda *_: put(batcher, 99, live=True), Future()), live=False)
+    last = [put(batcher, n, live=False) for n in range(2, 9)][-1]
+    engine.go.set()
+    assert last.result(30) == 16
+    assert [views for views, _ in engine.batches[:4]] == [[0], [1], [99], [2]]
+
+
 def test_a_failure_ends_only_its_own_batch(busy):
     engine, batcher = busy
     failing, next_one = put(batcher, None, live=True), put(batcher, 4, live=False)

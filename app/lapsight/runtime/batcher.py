@@ -1,5 +1,6 @@
 """The one queue that requests, streams and jobs share on their way to the engine."""
 
+import math
 import threading
 import time
 from collections import deque
@@ -16,6 +17,9 @@ Result = TypeVar("Result")
 
 # Live frames go first, but one turn in this many is a job's, so that overload can't stall it.
 _BACKGROUND_TURN = 16
+# The network empties the processor's caches, so Python is far quicker on several frames in a row.
+# Only a backlog of live frames is taken that way: none must wait behind a row of a job's.
+_MOST_IN_A_ROW = 4
 
 
 @dataclass
@@ -36,7 +40,7 @@ class Batcher(Generic[Result]):
         self._background: deque[Work[Result]] = deque()
         self._changed = threading.Condition()
         self._busy_lanes = 0
-        self._turns = 0
+        self._live_turns = 0
         self._closed = False
         self._lanes = [
             threading.Thread(target=self._serve, args=(lane,), name="lapsight-lane", daemon=True)
@@ -66,15 +70,16 @@ class Batcher(Generic[Result]):
                 self._changed.wait_for(lambda: self._live or self._background or self._closed)
                 if not (self._live or self._background):
                     return
-                self._turns += 1
-                jobs_turn = self._background and self._turns % _BACKGROUND_TURN == 0
+                jobs_turn = self._background and self._live_turns + 1 >= _BACKGROUND_TURN
                 queue = self._live if self._live and not jobs_turn else self._background
-                taken = [queue.popleft() for _ in range(min(len(queue), self._engine.max_batch))]
+                taken = [queue.popleft() for _ in range(self._share_of(queue))]
+                turns = math.ceil(len(taken) / self._engine.max_batch)
+                self._live_turns = self._live_turns + turns if queue is self._live else 0
                 others = self._busy_lanes or self._live or self._background
                 alone = queue is self._live and not others
                 self._busy_lanes += 1
             batch = [work for work in taken if work.future.set_running_or_notify_cancel()]
-            outcomes = self._run(batch, lane, alone) if batch else []
+            outcomes = self._run(batch, lane, alone)
             # Before anyone is answered, or a client's next frame would find the lane still busy.
             with self._changed:
                 self._busy_lanes -= 1
@@ -84,15 +89,21 @@ class Batcher(Generic[Result]):
                 else:
                     work.future.set_result(outcome)
 
-    def _run(self, batch: list[Work[Result]], lane: int, alone: bool) -> list[Result | Exception]:
-        start = time.perf_counter()
+    def _share_of(self, queue: deque[Work[Result]]) -> int:
+        in_a_row = min(len(queue) // len(self._lanes), _MOST_IN_A_ROW) if queue is self._live else 1
+        return min(len(queue), max(self._engine.max_batch, in_a_row))
+
+    def _run(self, taken: list[Work[Result]], lane: int, alone: bool) -> list[Result | Exception]:
+        size, inferred = self._engine.max_batch, []
         try:
-            answers = self._engine.run([work.pixels for work in batch], lane, alone)
+            for batch in (taken[at : at + size] for at in range(0, len(taken), size)):
+                start = time.perf_counter()
+                answers = self._engine.run([work.pixels for work in batch], lane, alone)
+                inferred += [(answer, start, time.perf_counter() - start) for answer in answers]
         except Exception as error:
-            return [error] * len(batch)
-        spent = time.perf_counter() - start
+            return [error] * len(taken)
         outcomes: list[Result | Exception] = []
-        for work, answer in zip(batch, answers, strict=True):
+        for work, (answer, start, spent) in zip(taken, inferred, strict=True):
             try:
                 outcomes.append(work.finish(answer, start - work.queued_at, spent))
             except Exception as error:
