@@ -57,6 +57,7 @@ def default_sized_network(folder):
     config = backbone_config(
         "dinov2", hidden_size=384, num_hidden_layers=9, num_attention_heads=6, image_size=518
     )
+    backbone = {"focus": {"after_block": 3, "share": 0.337}}
     return random_network(
-        folder, config, (252, 196), tool_head={"earlier_blocks": [5]}, phase_model={}
+        folder, config, (252, 196), backbone, tool_head={"earlier_blocks": [5]}, phase_model={}
     )[0]

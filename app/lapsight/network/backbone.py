@@ -9,6 +9,7 @@ import transformers
 from torch import Tensor, nn
 
 from lapsight.errors import BundleError
+from lapsight.network.focus import Choice, Focus
 from lapsight.network.manifest import BackboneSpec
 
 _FAMILIES = ("beit", "dinov2", "vit")
@@ -22,7 +23,9 @@ class Tokens(NamedTuple):
     earlier: list[Tensor]
     """The patches of the earlier blocks that were asked for."""
     states: tuple[Tensor, ...] = ()
-    """All tokens before the first block and after each: (batch, 1 + patches, width)."""
+    """The CLS token and the scene before the first block and after each: (batch, tokens, width)."""
+    focus_logits: Tensor | None = None
+    """(batch, rows, columns), of a backbone that has a focus."""
 
 
 class AdaptedLinear(nn.Module):
@@ -66,6 +69,11 @@ class Backbone(nn.Module):
         if spec.tuning == "adapters":
             for block in self.blocks[spec.frozen_blocks :]:
                 replace_modules(block, nn.Linear, lambda _, x: AdaptedLinear(x, spec.adapter_rank))
+        self.focus: Focus | None = None
+        if spec.focus and spec.focus.share < 1 and config.model_type != "beit":
+            self.focus = Focus(spec.focus, self.width)
+        self.is_focusing = True
+        """Training may begin with every patch."""
         self.register_buffer("mean", 255 * torch.tensor(spec.mean), persistent=False)
         self.register_buffer("std", 255 * torch.tensor(spec.std), persistent=False)
 
@@ -83,15 +91,33 @@ class Backbone(nn.Module):
         images = ((pixels.to(self.mean.dtype) - self.mean) / self.std).permute(0, 3, 1, 2)
         config = self.model.config
         resized = config.model_type != "dinov2" and images.shape[2:] != (config.image_size,) * 2
-        outputs = self.model(
-            images,
-            output_hidden_states=True,
-            **({"interpolate_pos_encoding": True} if resized else {}),
-        )
+        options = {"interpolate_pos_encoding": True} if resized else {}
         grid = (images.shape[2] // self.patch_size, images.shape[3] // self.patch_size)
+        if self.focus is not None and self.is_focusing:
+            tokens = self.model.embeddings(images, **options)
+            return self._focused(self.focus, tokens, grid, earlier_blocks)
+        outputs = self.model(images, output_hidden_states=True, **options)
         last = outputs.last_hidden_state
         earlier = [outputs.hidden_states[i][:, 1:].unflatten(1, grid) for i in earlier_blocks]
         return Tokens(last[:, 0], last[:, 1:].unflatten(1, grid), earlier, outputs.hidden_states)
+
+    def _focused(
+        self, focus: Focus, tokens: Tensor, grid: tuple[int, int], earlier_blocks: Sequence[int]
+    ) -> Tokens:
+        states = [tokens]
+        for block in self.blocks[: focus.spec.after_block]:
+            states.append(block(states[-1]))
+        choice: Choice = focus(states[-1][:, :1], states[-1][:, 1:].unflatten(1, grid))
+        tokens = choice.tokens
+        grids = {i: states[i][:, 1:].unflatten(1, grid) for i in earlier_blocks if i < len(states)}
+        for block in self.blocks[focus.spec.after_block :]:
+            tokens = block(tokens)
+            if len(states) in earlier_blocks:
+                grids[len(states)] = choice.widen(tokens)
+            states.append(tokens[:, : choice.scene_tokens])
+        summary, last = map(self.model.layernorm, (tokens[:, 0], choice.widen(tokens)))
+        earlier = [grids[i] for i in earlier_blocks]
+        return Tokens(summary, last, earlier, tuple(states), choice.logits)
 
 
 Old = TypeVar("Old", bound=nn.Module)

@@ -6,12 +6,21 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, m
 
 from lapsight.network.phase_statistics import PhaseStatistics
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 PhaseVariant = Literal["two_encoders", "one_encoder", "image_only"]
 
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid")
+
+
+class FocusSpec(Section):
+    after_block: PositiveInt
+    """The last block, counted from 1, that sees every patch."""
+    share: float = Field(gt=0, le=1)
+    """Of the patches, which go on by themselves. At 1, there is no focus."""
+    region: tuple[PositiveInt, PositiveInt] = (3, 2)
+    """How many patches across and down are averaged into one token of the scene."""
 
 
 class BackboneSpec(Section):
@@ -26,6 +35,8 @@ class BackboneSpec(Section):
     frozen_blocks: int = 0
     """The first blocks that get no adapters."""
     adapter_rank: int = 16
+    focus: FocusSpec | None = None
+    """If unset, every block sees every patch. So does BEiT, whose attention needs the grid."""
     mean: tuple[float, float, float] = (0.485, 0.456, 0.406)
     std: tuple[float, float, float] = (0.229, 0.224, 0.225)
 

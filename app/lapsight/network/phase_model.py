@@ -12,8 +12,7 @@ from torch import Tensor, nn
 from lapsight.network.backbone import Tokens
 from lapsight.network.manifest import PhaseModelSpec
 
-_REGIONS = (2, 2)
-IMAGE_TOKENS = 1 + _REGIONS[0] * _REGIONS[1]
+IMAGE_TOKENS = 5
 _TEMPERATURE = 0.1
 
 
@@ -25,8 +24,17 @@ class PhaseOutputs(NamedTuple):
 
 def summarise(tokens: Tokens) -> Tensor:
     """The CLS token and the mean patch of each quarter of the view: (batch, 5, width)."""
-    regions = nn.functional.adaptive_avg_pool2d(tokens.patches.permute(0, 3, 1, 2), _REGIONS)
-    return torch.cat([tokens.summary[:, None], regions.flatten(2).transpose(1, 2)], dim=1)
+    patches = tokens.patches
+    down, across = (_halves(int(count), patches) for count in patches.shape[1:3])
+    # A product, since OpenVINO's adaptive pooling takes ten times as long.
+    weights = (down[:, None, :, None] * across[:, None]).flatten(2).flatten(0, 1)
+    return torch.cat([tokens.summary[:, None], weights @ patches.flatten(1, 2)], dim=1)
+
+
+def _halves(count: int, like: Tensor) -> Tensor:
+    """Weights that average each half. The middle one of an odd count is in both."""
+    places = torch.arange(count, device=like.device)
+    return torch.stack([places < count / 2, places >= count // 2]).to(like.dtype) / -(-count // 2)
 
 
 class Encoder(nn.Module):

@@ -23,7 +23,7 @@ _MODEL_FILE = "model.xml"
 # One frame has too little work to share among more.
 _MOST_THREADS_A_FRAME = 8
 _SHAPING_MODULES = {
-    "network": ("backbone", "in_body", "model", "phase_model", "tool_heads", "weights"),
+    "network": ("backbone", "focus", "in_body", "model", "phase_model", "tool_heads", "weights"),
     "runtime": ("convert", "graph", "int8"),
 }
 
@@ -55,7 +55,9 @@ class CpuEngine:
             return [compiled.create_infer_request() for _ in range(streams)]
 
         self._narrow = requests(cores, cores)
-        self._wide = requests(1, min(cores, _MOST_THREADS_A_FRAME))[0]
+        self._wide = (
+            requests(1, min(cores, _MOST_THREADS_A_FRAME)) if cores > 1 else self._narrow
+        )[0]
 
     def run(self, views: Sequence[Pixels], lane: int, alone: bool) -> list[Answers]:
         request = self._wide if alone else self._narrow[lane]
