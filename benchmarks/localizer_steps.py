@@ -18,7 +18,7 @@ from lapsight.network.manifest import AttentionSpec
 from lapsight.results import FrameOptions
 from lapsight.runtime.devices import open_engine
 from lapsight.settings import Settings
-from lapsight.training.examples import read_picture
+from lapsight.training.examples import picture_of
 from lapsight.training.frame_table import read_frame_table
 from lapsight.training.scoring.boxes import box_answers, score_boxes
 
@@ -50,7 +50,7 @@ def main(table: Path, model: Path | None = None) -> None:
     seen = []
     for frame in data.frames:
         if frame.boxes is not None and frame.video not in manifest.trained_on:
-            view = read_picture(frame, size).view(size)
+            view = picture_of(frame, size).view(size)
             seen.append((frame.boxes, view, engine.run([view.pixels], 0, True)[0]))
 
     specs, fields = {}, dict[str, Any]()

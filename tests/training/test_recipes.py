@@ -54,6 +54,10 @@ def test_a_recipe_changes_one_stage_of_its_parent(tmp_path):
         ('extends = "weak"\nepochs = 3', "epochs: Extra inputs"),
         ('extends = "weak"\nnetwork.tool_head.boxes = true', "boxes loss"),
         ('extends = "beit"\n[network.phase_model]', "phase loss"),
+        (
+            'extends = "weak"\nnetwork.backbone.focus = { after_block = 3, share = 0.3 }',
+            "focus loss",
+        ),
         ("extends =", "not UTF-8 TOML"),
     ],
 )

@@ -39,6 +39,7 @@ def test_the_default_recipe_learns_other_classes_and_serves_them(
         """
         network.backbone.blocks = 2
         network.backbone.frozen_blocks = 1
+        network.backbone.focus.after_block = 1
         network.tool_head = { earlier_blocks = [1], width = 32 }
         network.phase_model = { width = 32, layers = 1 }
         [[stages]]
@@ -47,8 +48,14 @@ def test_the_default_recipe_learns_other_classes_and_serves_them(
         learning_rates = { tool_head = 1e-2, phase_model = 3e-3 }
         warmup_steps = 5
         [[stages]]
+        name = "focus"
+        learning_rates = { backbone = 5e-3, tool_head = 5e-3, phase_model = 1e-3 }
+        epochs = 2
+        warmup_steps = 5
+        [[stages]]
         name = "all patients"
-        learning_rates = { tool_head = 1e-2, phase_model = 3e-3 }
+        learning_rates = { tool_head = 5e-3, phase_model = 3e-3 }
+        epochs = 3
         warmup_steps = 5
         augment = false
         """,
@@ -88,7 +95,7 @@ def test_the_default_recipe_learns_other_classes_and_serves_them(
         "train", recipe, "--data", tmp_path / "dataset.zip", "--max-steps", 1, "--out", out / "2"
     )
     again = Bundle.open(out / "2").manifest
-    assert (again.tools, again.phases, again.trained_steps) == (list(TOOLS), PHASES, 2)
+    assert (again.tools, again.phases, again.trained_steps) == (list(TOOLS), PHASES, 5)
 
 
 def test_the_papers_pair_learns_and_is_served_behind_the_same_route(

@@ -1,4 +1,5 @@
 import itertools
+import json
 import shutil
 from dataclasses import replace
 
@@ -50,10 +51,14 @@ def assert_same(first, second):
     torch.testing.assert_close(first, second, rtol=0, atol=0)
 
 
-@pytest.mark.parametrize("augment", [False, True])
-def test_a_stopped_run_goes_on_to_the_very_same_weights(weak, data, tmp_path, augment):
+@pytest.mark.parametrize(
+    ("augment", "runs", "stopped_at"), [(False, 1, (1, 2)), (True, 1, (1, 2)), (True, 2, (0, 6))]
+)
+def test_a_stopped_run_goes_on_to_the_very_same_weights(
+    weak, data, tmp_path, augment, runs, stopped_at
+):
     for stage in weak.stages:
-        stage.augment = augment
+        stage.augment, stage.runs = augment, runs
     unbroken = run(weak, data, tmp_path / "unbroken")
 
     steps = itertools.count(1)
@@ -67,7 +72,7 @@ def test_a_stopped_run_goes_on_to_the_very_same_weights(weak, data, tmp_path, au
         run(weak, data, tmp_path / "stopped")
     hook.remove()
     position = read_position(tmp_path / "stopped/checkpoint.safetensors")
-    assert (position.stage, position.step) == (1, 2)
+    assert (position.stage, position.step) == stopped_at
     assert_same(run(weak, data, tmp_path / "stopped"), unbroken)
     assert not (tmp_path / "stopped/checkpoint.safetensors").exists()
 
@@ -132,6 +137,40 @@ def test_ablations_and_tools_from_keep_the_tool_model(weak, data, tmp_path):
         assert_same(load_network(bundle).state_dict()[name].half(), weights[name])
     with pytest.raises(InputError, match="was trained on the test videos case1, case2"):
         run(weak, data, tmp_path / "third", base, "2-fold")
+
+
+def test_a_stages_runs_share_a_start_and_end_at_their_mean(weak, data):
+    stage = weak.stages[0].model_copy(update={"runs": 2})
+    network, _ = Plan(weak).build(data, "soup")
+    weight, seen = network.tool_head.classifier.weight, []
+    start, learning = weight.detach().clone(), StageRun(network, stage, data, 0)
+    learning.optimizer.register_step_post_hook(lambda *_: seen.append(weight.detach().clone()))
+    between = [
+        weight.detach().clone() for _ in learning.steps(FeatureStore(data.frames[0].path.parent))
+    ]
+    assert_same(between[3], start)
+    assert not torch.equal(seen[3], seen[7])
+    torch.testing.assert_close(weight.detach(), (seen[3] + seen[7]) / 2)
+
+
+def test_a_run_begun_by_a_release_with_fewer_recipe_keys_goes_on(weak, data, tmp_path):
+    finished = run(weak, data, tmp_path)
+    stored = json.loads((tmp_path / "run.json").read_text())
+    del stored["recipe"]["stages"][0]["runs"], stored["recipe"]["network"]["backbone"]["focus"]
+    (tmp_path / "run.json").write_text(json.dumps(stored))
+    assert_same(run(weak, data, tmp_path), finished)
+    weak.stages[0].runs = 2
+    with pytest.raises(InputError, match="another recipe"):
+        run(weak, data, tmp_path)
+
+
+def test_each_fold_is_scored_on_the_videos_that_it_left_out(weak, data, tmp_path):
+    summary = Experiment(Plan(weak), Trainer("cpu"), Settings(), "2-fold").run(data, tmp_path)
+    halves = [["case1", "case2"], ["case3", "case4"]]
+    folds = [tmp_path / "fold-1", tmp_path / "fold-2"]
+    assert [json.loads((fold / "scores.json").read_text())["videos"] for fold in folds] == halves
+    assert [Bundle.open(fold).manifest.trained_on for fold in folds] == halves[::-1]
+    assert json.loads((tmp_path / "summary.json").read_text()) == summary.model_dump(mode="json")
 
 
 def test_data_without_phases_or_boxes(weak, data, tmp_path):

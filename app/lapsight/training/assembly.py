@@ -16,7 +16,7 @@ from lapsight.training.frames import LabelledFrames
 from lapsight.training.recipe import Recipe, Stage
 from lapsight.training.texts import embed_classes
 
-_TOOL_LOSSES = {"presence", "absence", "area", "boxes"}
+_TOOL_LOSSES = {"presence", "absence", "area", "boxes", "focus"}
 _PHASE_LOSSES = {"phase", "contrastive", "backbone_phase"}
 _TOOL_PARTS = {"backbone", "tool_head", "tool_scale", "tool_shift"}
 
@@ -53,8 +53,9 @@ class Plan:
         stages = [stage.without(parts, losses) for stage in self.recipe.stages]
         kept = [stage for stage in stages if stage is not None]
         if self.base is not None:
-            # Calibrating again would change the tool model's answers.
-            kept = [stage.model_copy(update={"hold_out": []}) for stage in kept]
+            # Calibrating again, or leaving the focus out, would change the tool model's answers.
+            as_served = {"hold_out": [], "every_patch": False}
+            kept = [stage.model_copy(update=as_served) for stage in kept]
         if not kept:
             raise InputError(
                 "With the tool model taken from a bundle there is nothing left to train. "

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 from lapsight.arrays import Floats, Pixels
 
 _CORNERS = np.array([[0, 1], [2, 1], [2, 3], [0, 3]])
+_SEAM_WIDTH = 0.06
 
 
 def move(
@@ -52,6 +53,13 @@ def _bounds(points: Floats) -> Floats:
     return np.concatenate([points.min(1), points.max(1)], axis=1)
 
 
+def splice(left: Pixels, right: Pixels, seam: float) -> Pixels:
+    """Two views side by side, blended where they meet at a fraction of the width."""
+    across = np.linspace(0, 1, left.shape[1], dtype=np.float32)
+    share = np.tile((0.5 + (across - seam) / _SEAM_WIDTH).clip(0, 1), (left.shape[0], 1))
+    return np.asarray(cv2.blendLinear(left, right, 1 - share, share))
+
+
 def degrade(rgb: Pixels, rng: np.random.Generator) -> Pixels:
     """Change colour, light, smoke, focus, the round mask and compression; nothing moves."""
     height, width = rgb.shape[:2]
@@ -59,7 +67,10 @@ def degrade(rgb: Pixels, rng: np.random.Generator) -> Pixels:
     if rng.random() < 0.85:
         image = _recolour(image, rng)
     if rng.random() < 0.15:
-        density = _clouds(image, rng) * np.float32(rng.uniform(0.2, 0.6))
+        haze = rng.uniform(0, 0.45) * (rng.random() < 0.5)
+        density = np.float32(haze) + _clouds(image, rng) * np.float32(
+            rng.uniform(0.2, 0.6) - haze / 3
+        )
         image = _veil(image, rng.integers(130, 230), density)
     if rng.random() < 0.2:
         image = cv2.GaussianBlur(image, (0, 0), rng.uniform(0.4, 1.5), sigmaY=rng.uniform(0.4, 1.5))

@@ -37,6 +37,7 @@ def save_checkpoint(file: Path, position: Position, network: Network, run: Stage
         if name not in network.published
     }
     tensors["probe/"] = run.probe
+    tensors |= {f"soup/{name}": tensor for name, tensor in run.soup.kept.items()}
     for index, state in run.optimizer.state_dict()["state"].items():
         tensors |= {f"optimizer/{index}/{name}": tensor for name, tensor in state.items()}
     # Copies, since BEiT's last norm has two names and safetensors refuses shared memory.
@@ -58,5 +59,7 @@ def restore(file: Path, network: Network, run: StageRun) -> None:
         parts[part][name] = tensor
     network.load_state_dict(parts.pop("network"), strict=False)
     run.probe.data.copy_(parts.pop("probe")[""])
+    for name, tensor in parts.pop("soup", {}).items():
+        run.soup.kept[name].copy_(tensor)
     state = {int(part.removeprefix("optimizer/")): tensors for part, tensors in parts.items()}
     run.optimizer.load_state_dict(run.optimizer.state_dict() | {"state": state})

@@ -16,6 +16,7 @@ from lapsight.training.features import FeatureStore
 from lapsight.training.frames import LabelledFrames
 from lapsight.training.label_files import find_label_files
 from lapsight.training.progress import remark
+from lapsight.training.recipe import Recipe
 from lapsight.training.scoring.evaluation import analyze_labelled
 from lapsight.training.scoring.plots import save_plots
 from lapsight.training.scoring.scores import Scores
@@ -123,7 +124,7 @@ class Experiment:
         file, text = out / _RUN_FILE, json.dumps(run, indent=2)
         try:
             out.mkdir(parents=True, exist_ok=True)
-            is_same = file.exists() and file.read_text("utf-8") == text
+            is_same = file.exists() and _read_run(file) == run
             # A run that failed before it trained anything has left nothing to lose.
             if not is_same and any(entry != file for entry in out.iterdir()):
                 raise InputError(
@@ -133,6 +134,15 @@ class Experiment:
             file.write_text(text, "utf-8")
         except OSError as error:
             raise InputError(f"{out} can't be written to: {error.strerror}.") from error
+
+
+def _read_run(file: Path) -> object:
+    """With today's defaults for the recipe keys that an earlier release did not have."""
+    try:
+        run = json.loads(file.read_bytes())
+        return run | {"recipe": Recipe.model_validate(run["recipe"]).model_dump(mode="json")}
+    except (ValueError, KeyError, TypeError):
+        return None
 
 
 def _digest(data: LabelledFrames) -> str:

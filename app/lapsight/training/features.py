@@ -68,7 +68,7 @@ class Pass:
 
 def frozen_parts(network: Network, stage: Stage) -> tuple[str, ...]:
     """The parts of a `Pass` that are the same in every epoch of this stage."""
-    if stage.augment or not stage.parts <= {"tool_head", "phase_model"}:
+    if stage.augment or stage.every_patch or not stage.parts <= {"tool_head", "phase_model"}:
         return ()
     if "tool_head" not in stage.parts:
         return _BEFORE_PHASE

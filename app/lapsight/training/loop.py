@@ -19,6 +19,7 @@ from lapsight.training.frames import LabelledFrames
 from lapsight.training.progress import tracked
 from lapsight.training.recipe import Stage
 from lapsight.training.schedule import Schedule
+from lapsight.training.soup import Soup
 
 _MOST_WORKERS = 8
 
@@ -46,6 +47,7 @@ class StageRun:
         self.schedule = Schedule(stage, data.frames, seed)
         weights = class_weights(data) if stage.class_weights else torch.ones(len(data.tools))
         self._class_weights = weights.to(device)
+        network.backbone.is_focusing = not stage.every_patch
         width = (network.phase_backbone or network.backbone).width
         self.probe = nn.Parameter(torch.zeros(width, len(data.phases), device=device))
         groups = _learning_parts(network, stage)
@@ -59,6 +61,7 @@ class StageRun:
         )
         needs_scaling = mixed_precision(device).fast_dtype == torch.float16
         self._scaler = torch.GradScaler(device.type, enabled=needs_scaling)
+        self.soup = Soup(network, stage.runs)
 
     def steps(self, store: FeatureStore, start: int = 0) -> Iterator[dict[str, float]]:
         """Yields each step's losses. From `start`, it goes on as if it had never stopped."""
@@ -82,6 +85,9 @@ class StageRun:
             self._scaler.step(self.optimizer)
             self._scaler.update()
             self.optimizer.zero_grad()
+            if (step + 1) % self.schedule.steps_a_run == 0:
+                self.soup.end_run((step + 1) // self.schedule.steps_a_run)
+                self.optimizer.state.clear()
             values = {name: term.item() for name, term in terms.items()}
             if not math.isfinite(sum(values.values())):
                 raise InputError(
@@ -109,7 +115,7 @@ class StageRun:
     def _from_pictures(self, batches: Iterable[list[Draw]]) -> Iterator[Pass]:
         on_gpu = self._device.type == "cuda"
         loader = DataLoader(
-            Examples(self._data.frames, self._network.manifest.input_size),
+            Examples(self._data.frames, self._network.manifest.input_size, self._stage.splice),
             batch_sampler=batches,
             num_workers=min(os.cpu_count() or 1, _MOST_WORKERS) if on_gpu else 0,
             pin_memory=on_gpu,
@@ -132,12 +138,14 @@ class StageRun:
             if weights.absence:
                 terms["absence"] = weights.absence * losses.absence_loss(maps, present)
             if weights.area:
-                is_late = 2 * step > self.schedule.steps
+                is_late = self.schedule.run_share(step) > 0.5
                 terms["area"] = is_late * weights.area * losses.area_loss(maps, present)
         presence = losses.presence_loss(logits, present, self._class_weights)
         shape_weight = self._stage.box_shape_weight
         boxes = losses.box_losses(tools, computed.batch, shape_weight) if weights.boxes else {}
         terms |= {name: weights.boxes * loss for name, loss in boxes.items()}
+        if weights.focus and (chosen_by := computed.tokens.focus_logits) is not None:
+            terms["focus"] = weights.focus * losses.focus_loss(chosen_by, computed.batch)
         return {"presence": weights.presence * presence, **terms}
 
     def _phase_terms(self, computed: Pass) -> dict[str, Tensor]:

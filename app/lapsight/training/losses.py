@@ -9,6 +9,7 @@ from lapsight.network.tool_heads import ToolOutputs, cell_centres
 from lapsight.training.examples import NO_LABEL, Example
 
 _CELLS_PER_BOX = 9
+_PATCHES_OF_A_TIP = 30
 
 
 def presence_loss(logits: Tensor, present: Tensor, class_weights: Tensor) -> Tensor:
@@ -42,6 +43,23 @@ def phase_loss(logits: Tensor, phase: Tensor, smoothing: float) -> Tensor:
         logits, phase, ignore_index=NO_LABEL, label_smoothing=smoothing, reduction="sum"
     )
     return total / len(phase)
+
+
+def focus_loss(logits: Tensor, batch: Example) -> Tensor:
+    """Teach the focus to choose each box and its rim. A large box must not crowd out a tip."""
+    rows, columns = logits.shape[1:]
+    centres = cell_centres(rows, columns, logits.device).flatten(0, 1)
+    near, far = batch.boxes[:, :, None].chunk(2, -1)
+    patches_outside = torch.maximum(near - centres, centres - far) * near.new_tensor(
+        [columns, rows]
+    )
+    nearness = (1.25 - patches_outside.amax(-1)).clamp(0, 1)
+    nearness = nearness * (batch.box_tools != NO_LABEL)[..., None]
+    smallness = (_PATCHES_OF_A_TIP / nearness.sum(-1, keepdim=True).clamp(min=1)).clamp(max=1)
+    losses = cross_entropy_of_flags(
+        logits.flatten(1), (nearness * smallness).amax(1), reduction="none"
+    )
+    return (losses.mean(1) * batch.has_boxes).mean()
 
 
 def box_losses(outputs: ToolOutputs, batch: Example, shape_weight: float = 1) -> dict[str, Tensor]:

@@ -28,6 +28,8 @@ class LossWeights(Section):
     area: NonNegativeFloat = 0
     """Keeps a present tool's class map small, in the second half of the stage."""
     boxes: NonNegativeFloat = 0
+    focus: NonNegativeFloat = 0
+    """Teaches the backbone's focus where the tools are."""
     phase: NonNegativeFloat = 0
     contrastive: NonNegativeFloat = 0
     backbone_phase: NonNegativeFloat = 0
@@ -41,6 +43,8 @@ class Stage(Section):
     losses: LossWeights
     epochs: PositiveFloat
     batch_size: PositiveInt
+    runs: PositiveInt = 1
+    """Run the stage this often from the same start, and go on from the mean of the weights."""
     min_steps: PositiveInt = 1
     """So that a small dataset is not left half learnt."""
     max_steps: PositiveInt | None = None
@@ -62,10 +66,14 @@ class Stage(Section):
     augment: bool = False
     turn: bool = True
     """Whether augmenting also turns the view. A turned box fits its tool less well."""
+    splice: float = Field(0, ge=0, le=1)
+    """The share of augmented views whose one side is another patient's, from the same phase."""
+    every_patch: bool = False
+    """Leave the backbone's focus out. A later stage must then train it."""
     box_shape_weight: PositiveFloat = 1
     """How much more a box's outline counts than the other box losses."""
     balance: bool = False
-    """Draw frames of short operations and of rare tools more often."""
+    """Draw frames of short operations, short phases and rare tools more often."""
     hold_out: list[str] = Field(default_factory=list)
     """Videos that this stage leaves out, so that probabilities can be calibrated on them."""
 
@@ -110,6 +118,22 @@ class Recipe(Section):
             raise ValueError("network.phase_model needs a stage that trains it with a phase loss")
         if not all(any(dict(stage.losses).values()) for stage in self.stages):
             raise ValueError("each stage needs a loss")
+        return self
+
+    @model_validator(mode="after")
+    def _trains_its_focus(self) -> Self:
+        focus, phase = self.network.backbone.focus, self.network.phase_model
+        is_taught = self.uses("boxes") and any(
+            stage.losses.focus and "backbone" in stage.parts and not stage.every_patch
+            for stage in self.stages
+        )
+        if focus and focus.share < 1 and (not is_taught or self.stages[-1].every_patch):
+            raise ValueError(
+                "network.backbone.focus needs boxes, a stage that trains backbone with a focus "
+                "loss, and no every_patch in the last stage; a share of 1 turns it off"
+            )
+        if phase and phase.backbone and phase.backbone.focus:
+            raise ValueError("only the tool backbone can have a focus")
         return self
 
 

@@ -15,21 +15,27 @@ class Schedule:
         self._stage, self._frames, self._seed = stage, frames, seed
         per_epoch = len(frames) / stage.batch_size
         steps = max(round(stage.epochs * per_epoch), stage.min_steps)
-        self.steps = min(steps, stage.max_steps or steps)
+        self.steps_a_run = min(steps, stage.max_steps or steps)
+        self.steps = stage.runs * self.steps_a_run
         self._warmup = stage.warmup_steps + round(stage.warmup_epochs * per_epoch)
 
     def rate_factor(self, step: int) -> float:
+        step %= self.steps_a_run
         if step < self._warmup:
             return (step + 1) / self._warmup
-        done = (step - self._warmup) / (self.steps - self._warmup)
+        done = (step - self._warmup) / (self.steps_a_run - self._warmup)
         factors = {"cosine": (1 + math.cos(math.pi * done)) / 2, "linear": 1 - done, "constant": 1}
         final = self._stage.final_rate
         return final + (1 - final) * factors[self._stage.schedule]
 
+    def run_share(self, step: int) -> float:
+        """How much of its run lies before this step."""
+        return step % self.steps_a_run / self.steps_a_run
+
     def pooled_cells(self, step: int, cells: int, last: int) -> int:
         """Shrinks from the stage's first share of the `cells` to `last` by half-way."""
         first = max(self._stage.first_pooled_share * cells, last)
-        return round(last * math.pow(first / last, max(1 - 2 * step / self.steps, 0)))
+        return round(last * math.pow(first / last, max(1 - 2 * self.run_share(step), 0)))
 
     def batches(self) -> Iterator[list[Draw]]:
         stage, rng = self._stage, np.random.default_rng(self._seed)

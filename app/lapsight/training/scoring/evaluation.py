@@ -10,7 +10,7 @@ from lapsight.analysis.replay import NO_PHASE, live_phases, whole_phases
 from lapsight.arrays import Integers
 from lapsight.network.manifest import Manifest
 from lapsight.results import FrameOptions, FrameResult, Localizer
-from lapsight.training.examples import read_picture
+from lapsight.training.examples import picture_of
 from lapsight.training.frames import LabelledFrame, LabelledFrames
 from lapsight.training.label_files import FRAME_RATE
 from lapsight.training.progress import tracked
@@ -29,7 +29,7 @@ def analyze_labelled(analyzer: Analyzer, data: LabelledFrames, localizer: Locali
     videos = data.by_video()
     frames = [frame for video in videos.values() for frame in video]
     results = analyzer.analyze_views(
-        (read_picture(frame, size).view(size) for frame in frames),
+        (picture_of(frame, size).view(size) for frame in frames),
         FrameOptions(localizer=localizer),
     )
     answers = Gathered(manifest, data)
