@@ -39,7 +39,7 @@ def train(
         int | None, typer.Option(min=0, max=2**31, help="Replaces the recipe's.")
     ] = None,
     max_steps: Annotated[
-        int | None, typer.Option(min=1, help="End each stage after this many steps, for a trial.")
+        int | None, typer.Option(min=1, help="End each run of a stage after this many steps.")
     ] = None,
     frames_dir: FramesDir = None,
     checkpoint_every: Annotated[float, typer.Option(min=0, help="In seconds.")] = 300,

@@ -67,7 +67,7 @@ class Stage(Section):
     turn: bool = True
     """Whether augmenting also turns the view. A turned box fits its tool less well."""
     splice: float = Field(0, ge=0, le=1)
-    """The share of augmented views whose one side is another patient's, from the same phase."""
+    """The share of augmented views whose one side is another frame's, from the same phase."""
     every_patch: bool = False
     """Leave the backbone's focus out. A later stage must then train it."""
     box_shape_weight: PositiveFloat = 1
