@@ -2,6 +2,7 @@
 
 import argparse
 import itertools
+import sys
 import tempfile
 import time
 from collections import defaultdict
@@ -127,7 +128,10 @@ def many_clients(jpegs, seconds, soak):
             bare.append(bare_rate(engine, views, seconds))
             ours.append(load(server.url, requests, CLIENTS, seconds))
         rate, before = np.mean([each[0] for each in ours]), resident_mb(server)
-        sent = len(load(server.url, requests, CLIENTS, soak / rate)[1])
+        print(f"Sending {soak:,} requests, for about {soak / rate:.0f} s.", file=sys.stderr)
+        sent = 0
+        while sent < soak:
+            sent += len(load(server.url, requests, CLIENTS, (soak - sent) / rate + 0.1)[1])
         after = resident_mb(server)
         print(f"| memory | {before:.0f} MB; {after:.0f} MB after {sent:,} more requests | | |")
     with general_server() as server:
