@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from lapsight.media.colours import class_colours, tool_colours
-from lapsight.media.drawing import annotate
+from lapsight.media.drawing import annotate, draw_boxes
 from lapsight.results import FrameResult
 
 GREY = 100
@@ -67,3 +67,17 @@ def test_twelve_classes_can_be_told_apart_by_any_eye(vision, kind):
 
 def test_any_number_of_classes_gets_distinct_colours():
     assert len(set(tool_colours([str(number) for number in range(60)]).values())) == 60
+
+
+@pytest.mark.parametrize("top", [0, 0.5])
+def test_boxes_in_one_place_keep_both_labels(top):
+    def red_pixels(*boxes):
+        canvas = np.zeros((480, 854, 3), np.uint8)
+        draw_boxes(canvas, boxes)
+        return (canvas == (255, 0, 0)).all(-1).sum()
+
+    red, blue = (
+        ([0.3, top, 0.3, top], "Hook", (255, 0, 0)),
+        ([0.3, top, 0.6, 0.9], "Scissors", (0, 0, 255)),
+    )
+    assert red_pixels(red, blue) > 0.95 * red_pixels(red)

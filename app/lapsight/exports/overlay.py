@@ -102,8 +102,10 @@ class _Painter:
 
     def _paint_boxes(self, rgb: Pixels, near: Row, far: Row, share: float) -> None:
         targets = {box.track: np.divide(box.xyxy, far.size * 2) for box in far.boxes}
+        boxes = []
         for box in near.boxes:
             here = np.divide(box.xyxy, near.size * 2)
             moved = here + share * (targets.get(box.track, here) - here)
             label, colour = self._operation.tools[box.tool], self._tool_colours[box.tool]
-            drawing.draw_box(rgb, moved.tolist(), label, colour)
+            boxes.append((moved.tolist(), label, colour))
+        drawing.draw_boxes(rgb, boxes)

@@ -2,7 +2,7 @@
 
 import base64
 import io
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import cv2
 import numpy as np
@@ -29,9 +29,12 @@ def annotate(rgb: Pixels, result: FrameResult) -> Pixels:
     if result.heatmaps:
         grids = np.stack([_grid_of(heatmap) for heatmap in result.heatmaps])
         draw_heatmaps(canvas, grids, [colours[heatmap.tool] for heatmap in result.heatmaps])
-    for box in result.boxes:
-        unit_xyxy = np.divide(box.xyxy, [result.width, result.height] * 2).tolist()
-        draw_box(canvas, unit_xyxy, f"{box.tool} {box.score:.2f}", colours[box.tool])
+    size = [result.width, result.height] * 2
+    boxes = [
+        (np.divide(box.xyxy, size).tolist(), f"{box.tool} {box.score:.2f}", colours[box.tool])
+        for box in result.boxes
+    ]
+    draw_boxes(canvas, boxes)
     if phase := result.phase:
         colour = phase_colours(list(phase.probabilities))[phase.name]
         draw_caption(canvas, f"{phase.name} {phase.probability:.2f}", colour)
@@ -76,15 +79,23 @@ def draw_heatmaps(canvas: Pixels, grids: Floats, colours: Sequence[Rgb]) -> None
         region[:] = cv2.add(faded, cv2.resize(tint, size))
 
 
-def draw_box(canvas: Pixels, unit_xyxy: Sequence[float], label: str, colour: Rgb) -> None:
-    """`unit_xyxy` is in fractions of the canvas."""
+def draw_boxes(canvas: Pixels, boxes: Iterable[tuple[Sequence[float], str, Rgb]]) -> None:
+    """Each is its xyxy in fractions of the canvas, its label and its colour."""
     height, width = canvas.shape[:2]
-    left, top, right, bottom = np.multiply(unit_xyxy, [width, height] * 2).round().astype(int)
     thickness = max(round(2 * _scale(canvas)), 1)
-    cv2.rectangle(canvas, (left, top), (right, bottom), colour, thickness)
-    label_width, label_height = _tag_size(canvas, label)
-    label_left = max(min(left - thickness // 2, width - label_width), 0)
-    _draw_tag(canvas, label, label_left, max(top - label_height, 0), colour)
+    tags: list[tuple[int, int, int, str, Rgb]] = []
+    for unit_xyxy, label, colour in boxes:
+        left, top, right, bottom = np.multiply(unit_xyxy, [width, height] * 2).round().astype(int)
+        cv2.rectangle(canvas, (left, top), (right, bottom), colour, thickness)
+        tag_width, tag_height = _tag_size(canvas, label)
+        left, top = max(min(left - thickness // 2, width - tag_width), 0), max(top - tag_height, 0)
+        # A label that would cover another goes below it.
+        for other_top, other_left, other_right, *_ in sorted(tags):
+            if abs(top - other_top) <= tag_height and other_left - tag_width < left < other_right:
+                top = other_top + tag_height + 1
+        tags.append((top, left, left + tag_width, label, colour))
+    for top, left, _, label, colour in tags:
+        _draw_tag(canvas, label, left, top, colour)
 
 
 def draw_caption(canvas: Pixels, text: str, colour: Rgb) -> None:
