@@ -28,7 +28,7 @@ def focused(folder, family, share=0.3):
 def test_a_patch_follows_its_own_token_if_chosen_and_otherwise_its_regions(rows, columns):
     torch.manual_seed(0)
     patches = torch.randn(2, rows, columns, 8)
-    choice = Focus(FocusSpec(after_block=1, share=0.25), 8)(torch.zeros(2, 1, 8), patches)
+    choice = Focus(FocusSpec(after_block=1, share=0.25), 8).eval()(torch.zeros(2, 1, 8), patches)
     doubled = choice.widen(2 * choice.tokens)
     chosen = round(0.25 * rows * columns)
     assert choice.tokens.shape[1] == choice.scene_tokens + chosen

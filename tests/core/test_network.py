@@ -6,6 +6,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from lapsight.errors import BundleError
+from lapsight.media.pictures import decode_picture
 from lapsight.media.view import crop_to_view
 from lapsight.network.bundle import MANIFEST_FILE, WEIGHTS_FILE, Bundle
 from lapsight.network.weights import load_network, save_bundle
@@ -88,8 +89,27 @@ def test_the_default_bundle_in_int8_agrees_with_plain_torch(analyzer):
         (result,) = analyzer.analyze_views([view])
         served = [tool.probability for tool in result.tools]
         np.testing.assert_allclose(served, expected["tools"][0], atol=0.08)
-        phases = list(result.phase.probabilities.values())
-        np.testing.assert_allclose(phases, expected["phases"][0], atol=0.08)
+        # A drawn hook fits both dissections, so the least change moves probability between them.
+        dissections = [1, 3]
+        errors = np.subtract(
+            list(result.phase.probabilities.values()), expected["phases"][0].numpy()
+        )
+        assert abs(errors[dissections].sum()) < 0.08
+        assert abs(np.delete(errors, dissections)).max() < 0.08
+
+
+def test_int8_stays_close_to_plain_torch_on_real_frames(analyzer, shared_data):
+    graph, size = ServingGraph(load_network(analyzer.bundle)), analyzer.input_size
+    paths = sorted(shared_data.glob("cholec80-sample/frames/m2cai16/video7[14]*"))[::20]
+    views = [decode_picture(path.read_bytes(), size).view(size) for path in paths]
+    expected = graph(torch.from_numpy(np.stack([view.pixels for view in views])))
+    results = list(analyzer.analyze_views(views))
+    served = {
+        "tools": [[tool.probability for tool in result.tools] for result in results],
+        "phases": [list(result.phase.probabilities.values()) for result in results],
+    }
+    for name, values in served.items():
+        assert np.median(np.abs(values - expected[name].numpy()).max(1)) < 0.04
 
 
 def test_a_saved_bundle_answers_as_its_network_did(tmp_path):
