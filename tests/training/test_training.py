@@ -22,6 +22,7 @@ from lapsight.training.features import FeatureStore, Pass
 from lapsight.training.frame_table import read_frame_table
 from lapsight.training.loop import StageRun
 from lapsight.training.recipe import read_recipe
+from lapsight.training.soup import Soup
 from lapsight.training.trainer import Trainer
 
 SMALL_PHASE_MODEL = "network.phase_model = { width = 16, layers = 1 }"
@@ -151,6 +152,15 @@ def test_a_stages_runs_share_a_start_and_end_at_their_mean(weak, data):
     assert_same(between[3], start)
     assert not torch.equal(seen[3], seen[7])
     torch.testing.assert_close(weight.detach(), (seen[3] + seen[7]) / 2)
+
+
+def test_a_layer_with_two_names_is_averaged_once():
+    layer = torch.nn.Linear(1, 1)
+    soup = Soup(torch.nn.Sequential(layer, layer), runs=2)
+    for number, learnt in ((1, 10), (2, 20)):
+        layer.bias.data.fill_(learnt)
+        soup.end_run(number)
+    assert layer.bias.item() == 15
 
 
 def test_a_run_begun_by_a_release_with_fewer_recipe_keys_goes_on(weak, data, tmp_path):

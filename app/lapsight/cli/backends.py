@@ -73,8 +73,10 @@ class OnServer:
 
 def _draw(picture: Path, result: FrameResult, out: Path) -> None:
     from lapsight.media.drawing import annotated_jpeg
-    from lapsight.media.pictures import decode_picture
+    from lapsight.media.pictures import DEFAULT_MAX_PIXELS, decode_picture
 
-    rgb = decode_picture(picture.read_bytes(), max_pixels=result.width * result.height).rgb
+    # It has been analysed, perhaps under a higher limit.
+    limit = max(DEFAULT_MAX_PIXELS, result.width * result.height)
+    rgb = decode_picture(picture.read_bytes(), max_pixels=limit).rgb
     out.parent.mkdir(parents=True, exist_ok=True)
     out.write_bytes(annotated_jpeg(rgb, result))

@@ -50,15 +50,13 @@ def focus_loss(logits: Tensor, batch: Example) -> Tensor:
     rows, columns = logits.shape[1:]
     centres = cell_centres(rows, columns, logits.device).flatten(0, 1)
     near, far = batch.boxes[:, :, None].chunk(2, -1)
-    patches_outside = torch.maximum(near - centres, centres - far) * near.new_tensor(
-        [columns, rows]
-    )
+    grid = near.new_tensor([columns, rows])
+    patches_outside = torch.maximum(near - centres, centres - far) * grid
     nearness = (1.25 - patches_outside.amax(-1)).clamp(0, 1)
     nearness = nearness * (batch.box_tools != NO_LABEL)[..., None]
     smallness = (_PATCHES_OF_A_TIP / nearness.sum(-1, keepdim=True).clamp(min=1)).clamp(max=1)
-    losses = cross_entropy_of_flags(
-        logits.flatten(1), (nearness * smallness).amax(1), reduction="none"
-    )
+    wanted = (nearness * smallness).amax(1)
+    losses = cross_entropy_of_flags(logits.flatten(1), wanted, reduction="none")
     return (losses.mean(1) * batch.has_boxes).mean()
 
 

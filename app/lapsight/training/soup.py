@@ -2,13 +2,11 @@
 
 import torch
 
-from lapsight.network.model import Network
-
 _START, _SUM = 0, 1
 
 
 class Soup:
-    def __init__(self, network: Network, runs: int) -> None:
+    def __init__(self, network: torch.nn.Module, runs: int) -> None:
         """Takes what the network has set to learn, with its batch norms' statistics."""
         self._runs = runs
         self._live = {
@@ -21,7 +19,9 @@ class Soup:
 
     def end_run(self, number: int) -> None:
         """Sets the network back to the start or, after the last run, to the mean."""
+        # Every sum comes first, since one tensor can have two names, as BEiT's last norm does.
+        for name, live in self._live.items():
+            self.kept[name][_SUM] += live
         for name, live in self._live.items():
             kept = self.kept[name]
-            kept[_SUM] += live
             live.copy_(kept[_START] if number < self._runs else kept[_SUM] / self._runs)
