@@ -61,6 +61,13 @@ def test_every_format_is_sampled_at_frames_0_25_50(read, name):
     assert colour_of(found.pictures[2]) == pytest.approx(COLOUR, abs=6)
 
 
+@pytest.mark.parametrize("first", [1, 14, 15, 20, 33])
+def test_mpeg_ps_loses_no_frame_wherever_its_blocks_divide_them(read, first):
+    found = read(numbered_video(100, "mpeg", first=first, gop=12), fps=None)
+    assert found.numbers == list(range(first, first + 100))
+    assert found.times == pytest.approx(np.arange(100) / 25)
+
+
 @settings(max_examples=60, derandomize=True, deadline=None)
 @given(
     name=st.sampled_from(list(FORMATS)),

@@ -1,5 +1,6 @@
 """One file's video packets with their own timestamps, and signs that some are missing."""
 
+import itertools
 import math
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
@@ -49,6 +50,10 @@ class Demuxer:
         return video.demuxer in ("mov", "matroska") or unread > missing_s / declared_s / 2
 
     def __iter__(self) -> Iterator[Stamped]:
+        stamped = self._stamped()
+        return _without_borrowed_stamps(stamped) if self._video.demuxer == "mpeg" else stamped
+
+    def _stamped(self) -> Iterator[Stamped]:
         tick_s = float(self._video.stream.time_base)
         for packet, is_suspect in self._packets():
             stamp = self._stamp(packet)
@@ -90,3 +95,12 @@ class Demuxer:
             except av.FFmpegError:
                 self._read_errors += 1
                 suspect_packets = _LOSS_SHOWS_WITHIN
+
+
+def _without_borrowed_stamps(stamped: Iterator[Stamped]) -> Iterator[Stamped]:
+    """In MPEG-PS, a packet with no stamp of its own can be given that of the next one."""
+    for each, following in itertools.pairwise(itertools.chain(stamped, [None])):
+        assert each is not None
+        if following is not None and following.time_s == each.time_s:
+            each.time_s = None
+        yield each
