@@ -114,6 +114,9 @@ def test_a_sender_that_leaves_mid_frame_frees_its_place(serve, analyzer, jpeg):
     while "lapsight_streams 0.0" not in (metrics := client.get("/metrics").text):
         assert time.monotonic() < deadline
     assert 'lapsight_errors_total{kind="server"} 0.0' in metrics
+    # A frame that is already in the model can't be cancelled, and outlives its stream.
+    while analyzer.waiting and time.monotonic() < deadline:
+        time.sleep(0.01)
     assert analyzer.waiting == 0
 
 
